@@ -1,0 +1,1 @@
+"""Coterie: a self-hosted runtime for teams of AI agents."""

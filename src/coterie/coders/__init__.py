@@ -1,0 +1,1 @@
+"""Executors that run Claude Code, Codex and ACP agents."""

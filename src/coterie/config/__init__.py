@@ -1,0 +1,1 @@
+"""What the owner writes: config.yaml, .env and agent files."""

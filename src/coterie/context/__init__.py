@@ -1,0 +1,1 @@
+"""Project context, stored in Whyve's format."""

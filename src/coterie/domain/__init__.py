@@ -1,0 +1,1 @@
+"""Frozen types and Protocols that every layer shares. No I/O."""

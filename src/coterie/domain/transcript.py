@@ -1,0 +1,203 @@
+"""Two folds over a session's entries: what the model reads, and where one task stands."""
+
+import re
+from collections.abc import Iterable
+
+from coterie.domain.entries import (
+    Asked,
+    Assistant,
+    Ended,
+    Entry,
+    Marker,
+    Message,
+    Prefix,
+    Started,
+    Summary,
+    ToolCall,
+    ToolResult,
+    User,
+)
+
+PENDING = "Still pending. Its outcome will arrive in a later message; do not repeat the call."
+UNKNOWN = (
+    "Outcome unknown: this call started but was interrupted, so it may or may not have taken "
+    "effect. Check before you repeat it."
+)
+_FILE_TOKENS = 1600
+_URL = re.compile(r"""https?://[^\s<>"'`\]]+""")
+
+
+def estimate_tokens(text: str) -> int:
+    """Errs high for prose and code, and is near for scripts that take three bytes a letter."""
+    return len(text.encode(errors="replace")) // 3 + 4
+
+
+def message_tokens(message: Message) -> int:
+    tokens = estimate_tokens(message.text)
+    if isinstance(message, Assistant):
+        return tokens + sum(estimate_tokens(call.arguments) + 16 for call in message.calls)
+    return tokens + _FILE_TOKENS * len(message.files)
+
+
+class Transcript:
+    """The messages of a session, always in a shape that providers accept.
+
+    `messages` only grows between summaries, so each request extends the one before it. When a
+    message arrives while calls are open, they are closed as pending, and their real results
+    come in later as user turns.
+    """
+
+    def __init__(self, start: int = 0, tainted: bool = False) -> None:
+        self.length = start  # The number of the next entry.
+        self.tainted = tainted
+        self.messages: list[Message] = []
+        self.tokens = 0
+        self.prefix: Prefix | None = None
+        self.markers: dict[str, str] = {}
+        self.has_excerpts = False
+        self.call_names: dict[str, str] = {}
+        self._open: dict[str, ToolResult | None] = {}
+        self._started: set[str] = set()
+        self._supplied: list[str] = []
+
+    def add(self, entry: Entry) -> None:
+        self.length += 1
+        match entry:
+            case User():
+                self.tainted |= entry.tainted
+                if entry.by_person:
+                    self._supplied.append(entry.text)
+                self._close_calls(PENDING)
+                self._append(entry)
+            case Assistant():
+                self._close_calls(PENDING)
+                self._append(entry)
+                self._open = dict.fromkeys(call.id for call in entry.calls)
+            case ToolResult():
+                self._add_result(entry)
+            case Started():
+                self._started.add(entry.call_id)
+            case Ended():
+                self._close_calls(f"No result: {entry.why}")
+                self._append(User(f"[Work on an earlier request ended unanswered: {entry.why}]"))
+            case Prefix():
+                self.prefix = entry
+            case Summary():
+                self._restart(entry)
+            case Marker():
+                self.markers[entry.key] = entry.value
+
+    def supplied(self, url: str) -> bool:
+        """Whether a person or an outside result gave this URL, so that it carries nothing out."""
+        wanted = _plain(url)
+        return any(
+            _plain(found) == wanted
+            for text in self._supplied
+            if wanted in text
+            for found in _URL.findall(text)
+        )
+
+    def _add_result(self, result: ToolResult) -> None:
+        self.tainted |= result.tainted
+        self.has_excerpts |= bool(result.stored)
+        if result.outside:
+            self._supplied.append(result.text)
+        if result.call_id in self._open:
+            self._open[result.call_id] = result
+            if all(self._open.values()):
+                self._close_calls(PENDING)
+            return
+        self._close_calls(PENDING)
+        name = self.call_names.get(result.call_id, "tool")
+        heading = f"[Outcome of the pending {name} call {result.call_id}]"
+        self._append(User(f"{heading}\n{result.text}", result.files))
+
+    def _close_calls(self, filler: str) -> None:
+        """Results follow in the order of their calls, however they finished."""
+        for call_id, result in self._open.items():
+            text = UNKNOWN if call_id in self._started else filler
+            self._append(result or ToolResult(call_id, text))
+        self._open = {}
+        self._started.clear()
+
+    def _append(self, message: Message) -> None:
+        self.messages.append(message)
+        self.tokens += message_tokens(message)
+        if isinstance(message, Assistant):
+            self.call_names.update((call.id, call.name) for call in message.calls)
+
+    def _restart(self, summary: Summary) -> None:
+        self.messages, self.tokens, self.prefix = [], 0, None
+        self.call_names, self._open, self._supplied = {}, {}, []
+        self.has_excerpts = False
+        self._append(User(f"[Summary of the conversation so far]\n{summary.text}"))
+        for message in summary.kept:
+            self._append(message)
+            if isinstance(message, ToolResult):
+                self.has_excerpts |= bool(message.stored)
+                self._supplied += [message.text] if message.outside else []
+            elif isinstance(message, User) and message.by_person:
+                self._supplied.append(message.text)
+
+
+def _plain(url: str) -> str:
+    return url.partition("#")[0].rstrip(".,;:!?)/")
+
+
+class Progress:
+    """Where one task stands, from its own entries alone."""
+
+    def __init__(self, entries: Iterable[Entry] = ()) -> None:
+        self.briefed = False
+        self.ended = False  # It failed or was stopped, and is now being tried again.
+        self.turns = 0
+        self.rejections = 0
+        self.reply: Assistant | None = None  # Its latest, until something answers it.
+        self.last_text = ""
+        self.open: dict[str, ToolCall] = {}
+        self.started: set[str] = set()
+        self.asked: dict[str, list[Asked]] = {}
+        self.repeats = 0  # Replies in a row that made the same calls and got the same results.
+        self.steps = 0  # Replies ever, retries included, which makes a call's key unique.
+        self._step: dict[str, tuple[str, ...]] = {}
+        self._previous_step: list[tuple[str, ...]] = []
+        for entry in entries:
+            self.add(entry)
+
+    def add(self, entry: Entry) -> None:
+        match entry:
+            case User():
+                self.briefed |= entry.origin == "brief"
+                self.rejections += entry.origin == "feedback"
+                self.reply, self.ended = None, False
+            case Assistant():
+                continued = self.last_text if self.reply and self.reply.truncated else ""
+                self.last_text = continued + entry.text or self.last_text
+                self.turns += 1
+                self.steps += 1
+                self.reply = entry
+                self.open.update((call.id, call) for call in entry.calls)
+                self._step = {}
+            case Started():
+                self.started.add(entry.call_id)
+            case Asked():
+                self.started.discard(entry.call_id)
+                self.asked.setdefault(entry.call_id, []).append(entry)
+            case ToolResult():
+                self._finish(entry)
+            case Ended():
+                self.ended, self.reply = True, None
+                self.turns = self.rejections = self.repeats = 0
+                self.open, self.started, self.asked = {}, set(), {}
+
+    def _finish(self, result: ToolResult) -> None:
+        call = self.open.pop(result.call_id, None)
+        self.started.discard(result.call_id)
+        self.asked.pop(result.call_id, None)
+        if call is None:
+            return
+        self._step[call.id] = (call.name, call.arguments, result.text)
+        if not self.open:
+            step = sorted(self._step.values())
+            self.repeats = self.repeats + 1 if step == self._previous_step else 1
+            self._previous_step, self.reply = step, None

@@ -1,0 +1,1 @@
+"""The engine: open, wait and settle, each one transaction."""

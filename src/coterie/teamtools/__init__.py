@@ -1,0 +1,1 @@
+"""Tools that reach other members and Coterie's own records."""

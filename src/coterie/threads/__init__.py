@@ -1,0 +1,1 @@
+"""Messages that people and agents share, and the outbox."""
