@@ -1,0 +1,107 @@
+import asyncio
+import json
+import resource
+import signal
+import sys
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+import click
+import uvloop
+
+from bench import chart, report
+from bench.environments import PEERS, enter_loopback_namespace, install_peer
+from bench.growth import growth
+from bench.products import PRODUCTS, venv_of
+from bench.targets import COTERIE_ONLY, ROWS, WORKLOADS, Cell, Results
+from bench.trial import FAILURES, open_trial
+from bench.workloads import QUICK, Sizes, Workload
+
+OPEN_FILES = 8192  # 200 conversations at once need more than the usual 256 or 1,024
+
+
+async def run_trial(
+    workload: Workload, name: str, sizes: Sizes, cache: Path, results: Results
+) -> None:
+    try:
+        async with open_trial(name, cache) as trial:
+            samples = [sample async for sample in workload(trial, sizes)]
+    except FAILURES as error:
+        for row in ROWS:
+            if row.workload is workload:
+                results[row.key, name].failures.append(str(error) or "no answer in time")
+    else:
+        for key, value in samples:
+            results[key, name].samples.append(value)
+
+
+async def measure(
+    workloads: list[Workload], names: list[str], sizes: Sizes, cache: Path
+) -> Results:
+    """One product runs at a time, and the order rotates, so that drift hits all alike."""
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, asyncio.current_task().cancel)
+    results: Results = defaultdict(Cell)
+    for round_number in range(sizes.rounds):
+        first = round_number % len(names)
+        for workload in workloads:
+            if workload is growth and round_number:
+                continue  # filling the store takes too long to repeat
+            for name in names[first:] + names[:first]:
+                if name == "coterie" or workload not in COTERIE_ONLY:
+                    print(f"round {round_number + 1}: {workload.__name__}, {name}", file=sys.stderr)
+                    await run_trial(workload, name, sizes, cache, results)
+    return results
+
+
+def choice_of(names: dict) -> dict:
+    return {"type": click.Choice(list(names)), "multiple": True, "help": "Repeatable; default all."}
+
+
+FOLDER = click.Path(file_okay=False, resolve_path=True, path_type=Path)
+
+
+@click.command(context_settings={"show_default": True})
+@click.option("-p", "--product", "products", **choice_of(PRODUCTS))
+@click.option("-w", "--workload", "workloads", **choice_of(WORKLOADS))
+@click.option("--quick", is_flag=True, help="Tiny counts: checks that it runs, not how fast.")
+@click.option("--rounds", type=click.IntRange(min=1), help=f"Default {Sizes.rounds}.")
+@click.option("--out", type=FOLDER, default="bench-results", help="For the Markdown, JSON and SVG.")
+@click.option(
+    "--cache",
+    type=FOLDER,
+    default=lambda: Path.home() / ".cache/coterie-bench",
+    show_default="~/.cache/coterie-bench",
+    help="For the peers' environments and each product's scratch home.",
+)
+@click.option("--namespace/--no-namespace", default=True, help="Leave products only loopback.")
+def main(products, workloads, quick, rounds, out, cache, namespace) -> None:
+    """Measure Coterie beside its peers. Exits 1 if Coterie gives a wrong answer or drops one."""
+    names = list(dict.fromkeys(products or PRODUCTS))
+    chosen = [WORKLOADS[name] for name in dict.fromkeys(workloads or WORKLOADS)]
+    sizes = QUICK if quick else Sizes()
+    sizes = replace(sizes, rounds=rounds or sizes.rounds)
+    for folder in (cache, out):
+        folder.mkdir(parents=True, exist_ok=True)
+    for name in names:
+        if name in PEERS:
+            install_peer(name, venv_of(name, cache))
+    if namespace:
+        enter_loopback_namespace()
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(OPEN_FILES, hard)), hard))
+
+    versions = {name: PRODUCTS[name].version(venv_of(name, cache)) for name in names}
+    results = uvloop.run(measure(chosen, names, sizes, cache))
+    rows = [row for row in ROWS if row.workload in chosen]
+    summary = report.summarise(rows, results, versions, sizes)
+    table = report.markdown(summary)
+    (out / "results.md").write_text(table)
+    (out / "results.json").write_text(json.dumps(summary, indent=1) + "\n")
+    (out / "results.svg").write_text(chart.svg(summary))
+    print(table)
+    sys.exit(any(results[row.key, "coterie"].failures for row in rows))
+
+
+if __name__ == "__main__":
+    main(prog_name="python -m bench")
