@@ -156,8 +156,10 @@ def _content(role, content, text_type, **fields):
 def _chat(body, reasoned):
     model, system, turns = body["model"], "", []
     require(body.get("tools") != [], "tools must not be empty")
-    require(not (model.startswith("mistral") and "stream_options" in body),
-            "stream_options: Extra inputs are not permitted")  # fmt: skip
+    require(
+        not (model.startswith("mistral") and "stream_options" in body),
+        "stream_options: Extra inputs are not permitted",
+    )
     for index, message in enumerate(body["messages"]):
         role = message["role"]
         turn = _content(role, message.get("content"), "text")
@@ -184,14 +186,20 @@ def _check_dialect(model, message, turn, before):
     signatures = [made.get("extra_content") for made in message.get("tool_calls", ())]
     if model.startswith("mistral"):
         for call_id, _, _ in turn.calls:
-            require(re.fullmatch(r"[a-zA-Z0-9]{9}", call_id),
-                    f"Tool call id was {call_id} but must be a-z, A-Z, 0-9, with a length of 9.")  # fmt: skip
-        require(not (turn.role == "user" and before and before[-1].role == "tool"),
-                "Unexpected role 'user' after role 'tool'")  # fmt: skip
+            require(
+                re.fullmatch(r"[a-zA-Z0-9]{9}", call_id),
+                f"Tool call id was {call_id} but must be a-z, A-Z, 0-9, with a length of 9.",
+            )
+        require(
+            not (turn.role == "user" and before and before[-1].role == "tool"),
+            "Unexpected role 'user' after role 'tool'",
+        )
     elif model.startswith("deepseek"):
         known.add("reasoning_content")
-        require(not turn.calls or turn.reasoning,
-                "The `reasoning_content` in the thinking mode must be passed back to the API.")  # fmt: skip
+        require(
+            not turn.calls or turn.reasoning,
+            "The `reasoning_content` in the thinking mode must be passed back to the API.",
+        )
     elif model.startswith("router"):
         known.add("reasoning_details")
         for detail in message.get("reasoning_details", ()):
@@ -221,16 +229,20 @@ def _responses(body, reasoned):
         if kind == "reasoning":
             require("encrypted_content" in item, f"Item with id {item.get('id')!r} not found.")
             thought = "".join(part["text"] for part in item["summary"])
-            require(item["encrypted_content"] == sign(body["model"], thought),
-                    "The encrypted content could not be verified.")  # fmt: skip
+            require(
+                item["encrypted_content"] == sign(body["model"], thought),
+                "The encrypted content could not be verified.",
+            )
             turns.append(Turn("assistant", reasoning=thought))
         elif kind == "function_call":
             require(len(item["call_id"]) <= 64, "call_id is too long")
             require(item.get("id", "fc").startswith("fc"), "Expected an ID that begins with 'fc'")
             if turns[-1].role != "assistant":
                 turns.append(Turn("assistant"))
-            require("id" not in item or item["call_id"] not in reasoned or turns[-1].reasoning,
-                    "function_call was provided without its required 'reasoning' item")  # fmt: skip
+            require(
+                "id" not in item or item["call_id"] not in reasoned or turns[-1].reasoning,
+                "function_call was provided without its required 'reasoning' item",
+            )
             turns[-1].calls.append((item["call_id"], item["name"], json.loads(item["arguments"])))
         elif kind == "function_call_output":
             turns.append(_content("tool", item["output"], "input_text", call_id=item["call_id"]))
@@ -241,8 +253,10 @@ def _responses(body, reasoned):
             turns[-1].text += text
         else:
             turns.append(_content(item["role"], item["content"], "input_text"))
-    require(all(turn.text or turn.calls for turn in turns if turn.role == "assistant"),
-            "'reasoning' item was provided without its required following item")  # fmt: skip
+    require(
+        all(turn.text or turn.calls for turn in turns if turn.role == "assistant"),
+        "'reasoning' item was provided without its required following item",
+    )
     require(len(set(item_ids)) == len(item_ids), "Duplicate item found")
     tools = [tool["name"] for tool in body.get("tools", ())]
     return body.get("instructions", ""), turns, tools, body.get("max_output_tokens")
@@ -285,11 +299,15 @@ def _user_turns(blocks):
 def _assistant_turn(model, blocks):
     turn = Turn("assistant")
     for block in blocks:
-        require(block["type"] in ("text", "tool_use") or "cache_control" not in block,
-                "cache_control cannot be set on thinking blocks")  # fmt: skip
+        require(
+            block["type"] in ("text", "tool_use") or "cache_control" not in block,
+            "cache_control cannot be set on thinking blocks",
+        )
         if block["type"] == "thinking":
-            require(block["signature"] == sign(model, block["thinking"]),
-                    "Invalid `signature` in `thinking` block")  # fmt: skip
+            require(
+                block["signature"] == sign(model, block["thinking"]),
+                "Invalid `signature` in `thinking` block",
+            )
             turn.reasoning += block["thinking"]
         elif block["type"] == "tool_use":
             require(re.fullmatch(r"[a-zA-Z0-9_-]+", block["id"]), "tool_use.id: bad pattern")

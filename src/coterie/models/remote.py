@@ -1,0 +1,153 @@
+"""A provider over HTTP: the official SDK carries the bytes, and a wire format reads them."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from importlib import import_module
+from typing import Any
+
+import aiohttp
+import httpx2
+import msgspec
+
+from coterie.domain.clock import Clock
+from coterie.domain.errors import Invalid
+from coterie.models.endpoints import Endpoint
+from coterie.models.failures import read_error, read_retry_after
+from coterie.models.provider import Attempt, Draft, Failure
+from coterie.models.sse import Lines
+from coterie.models.wires import chat, messages, responses
+from coterie.models.wires.common import Reader
+
+_WIRES = {
+    "openai": ("/chat/completions", chat.request, chat.ChatReader),
+    "responses": ("/responses", responses.request, responses.ResponsesReader),
+    "anthropic": ("/v1/messages", messages.request, messages.MessagesReader),
+}
+_CONNECT_SECONDS, _DRAIN_SECONDS = 15, 0.25
+_MAX_REPLY = 256 * 2**20
+_MALFORMED = (ValueError, TypeError, AttributeError, LookupError, RecursionError)
+
+
+class Remote:
+    def __init__(self, endpoint: Endpoint, clock: Clock) -> None:
+        self._endpoint, self._clock = endpoint, clock
+        self._path, self._request, self._reader = _WIRES[endpoint.wire]
+        self._sdk = import_module("anthropic" if endpoint.wire == "anthropic" else "openai")
+        try:
+            self._client = _make_client(self._sdk, endpoint)
+        except httpx2.InvalidURL as error:
+            raise Invalid(f"{error}. Correct the provider's base_url.") from error
+
+    async def close(self) -> None:
+        await self._client.close()
+
+    async def reply(self, attempt: Attempt, draft: Draft) -> None:
+        body = _encode(self._request(attempt))
+        try:
+            # Ours, because a gateway's keep-alive comments would hold off a socket's timeout.
+            async with asyncio.timeout(self._endpoint.timeout) as silence:
+                response = await self._client.post(
+                    self._path, cast_to=httpx2.Response, content=body, stream=True
+                )
+                try:
+                    await self._read(response, draft, silence)
+                finally:
+                    await response.aclose()
+        except self._sdk.APIStatusError as error:
+            retry_after = read_retry_after(error.response.headers, self._clock.now())
+            detail = error.body or error.response.reason_phrase
+            raise read_error(detail, error.status_code, retry_after) from None
+        except TimeoutError:
+            raise Failure(f"no reply for {self._endpoint.timeout:g} s") from None
+        except (self._sdk.APIError, httpx2.HTTPError, aiohttp.ClientError, OSError) as error:
+            cause = error.__cause__ or error
+            raise Failure(f"the connection failed: {str(cause) or type(cause).__name__}") from None
+
+    async def _read(
+        self, response: httpx2.Response, draft: Draft, silence: asyncio.Timeout
+    ) -> None:
+        draft.started = True
+        reader: Reader = self._reader(draft)
+        kind = response.headers.get("content-type", "")
+        if "html" in kind:
+            draft.started = False
+            raise Failure("the server sent a web page", 404)
+        try:
+            if kind.startswith("application/json"):
+                _read_whole(await response.aread(), reader)
+            else:
+                await self._read_stream(response.aiter_bytes(), reader, silence)
+            if not reader.complete:
+                raise Failure("the stream ended before the reply did")
+            reader.finish()
+        except _MALFORMED as error:
+            raise Failure(
+                f"the reply is not in the {self._endpoint.wire} format: {error}"
+            ) from None
+
+    async def _read_stream(
+        self, chunks: AsyncIterator[bytes], reader: Reader, silence: asyncio.Timeout
+    ) -> None:
+        lines, size, loop = Lines(), 0, asyncio.get_running_loop()
+        async for chunk in chunks:
+            if (size := size + len(chunk)) > _MAX_REPLY:
+                raise Failure("the reply passed 256 MiB", 400)
+            events = lines.feed(chunk)
+            if any(map(reader.take, events)):
+                silence.reschedule(None)
+                return await _drain(chunks)
+            if events:
+                silence.reschedule(loop.time() + self._endpoint.timeout)
+        any(map(reader.take, lines.feed(b"\n")))
+        return None
+
+
+def _read_whole(body: bytes, reader: Reader) -> None:
+    """Some servers ignore `stream`, and some stream under the wrong content type."""
+    if body.lstrip().startswith(b"{"):
+        reader.take_whole(body)
+    else:
+        any(map(reader.take, Lines().feed(body + b"\n")))
+
+
+async def _drain(chunks: AsyncIterator[bytes]) -> None:
+    """Only a response read to its end leaves the connection fit for the next call."""
+    with suppress(httpx2.HTTPError, aiohttp.ClientError, OSError):
+        async with asyncio.timeout(_DRAIN_SECONDS):
+            async for _ in chunks:
+                pass
+
+
+def _encode(body: dict[str, Any]) -> bytes:
+    try:
+        return msgspec.json.encode(body)
+    except UnicodeEncodeError:  # Half a surrogate pair, as an undecodable file name gives.
+        return json.dumps(body, ensure_ascii=False).encode(errors="replace")
+
+
+def _make_client(sdk: Any, endpoint: Endpoint) -> Any:
+    http = sdk.DefaultAioHttpClient(
+        limits=httpx2.Limits(max_connections=4096, keepalive_expiry=60),
+        follow_redirects=False,  # A redirect would take the key to another host.
+        trust_env=not endpoint.loopback,  # A proxy cannot reach this machine's loopback.
+    )
+    options = {
+        # Without a key of ours, the SDK would send its vendor's from the environment.
+        "api_key": endpoint.key or "none",
+        "http_client": http,
+        "max_retries": 0,
+        "timeout": httpx2.Timeout(None, connect=_CONNECT_SECONDS),
+    }
+    if endpoint.wire == "anthropic":
+        vendor = "anthropic"
+        client = sdk.AsyncAnthropic(base_url=endpoint.base_url.removesuffix("/v1"), **options)
+    else:
+        vendor = "openai"
+        client = sdk.AsyncOpenAI(base_url=endpoint.base_url, **options)
+    if not endpoint.preset or endpoint.preset.catalog != vendor:
+        # The SDKs fill these from the environment, and they are meant for the vendor alone.
+        client.organization = client.project = None
+        client._custom_headers = {}
+    return client
