@@ -1,1 +1,1 @@
-"""Project context, stored in Whyve's format."""
+"""A project's shared context, as files in Whyve's format."""
