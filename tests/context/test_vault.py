@@ -106,7 +106,7 @@ def test_an_older_vault_is_read_and_never_written(tmp_path):
 
 def test_other_files_and_an_existing_vault_are_left_alone(tmp_path):
     (tmp_path / "context/decision").mkdir(parents=True)
-    (tmp_path / "context/decision/notes.md").write_text("Mine.")
+    (tmp_path / "context/decision/notes.md").write_text("Mine. See ctx_1.")
     before, vault = files(tmp_path), Vault(tmp_path)
     assert vault.initialise()
     vault.set_mode(Mode.AUTO)
@@ -133,7 +133,7 @@ def test_saved_forms_read_the_same_and_damage_is_named(vault, tmp_path):
     path.write_bytes(b"\xef\xbb\xbf\r\n" + path.read_bytes().replace(b"\n", b"\r\n"))
     assert vault.get(record.id) == record
     path.write_bytes(path.read_bytes().replace(b'"Use SQLite"', b"Use SQLite"))
-    assert "title: Use SQLite" in vault.find().problems[0]
+    assert "header `title`" in vault.find().problems[0]
     with pytest.raises(Conflict, match="Mend"):
         vault.write(decision("Other"), BUILDER, "2")
 

@@ -96,12 +96,17 @@ async def test_nothing_in_the_folder_runs_a_program(repo, root, tmp_path):
     (nested := folder / "nested").mkdir()
     git(nested, "init", "-q")
     commit(nested, ".gitattributes", "* filter=own\n")
+    quiet = ("-c", f"core.hooksPath={os.devnull}")
+    git(folder, *quiet, "update-index", "--add", "nested")
+    git(folder, *quiet, "commit", "-qm", "Link the nested repository")
+    (nested / ".gitattributes").write_text("* filter=own\n\n")
     git(nested, "config", "core.fsmonitor", str(script))
     git(nested, "config", "filter.own.clean", str(script))
     (folder / ".git").write_text(f"gitdir: {nested}/.git\n")
     (folder / ".gitattributes").write_text("*.txt filter=own\n")
     (folder / "new.txt").write_text("work\n")
     assert "nested/.git/" in await finish(folder)
+    await merge(root, "t_1")
     assert not (tmp_path / "ran").exists()
     assert git(repo, "show", "coterie/t_1:new.txt") == "work"
     assert (nested / ".git").exists()
@@ -122,7 +127,7 @@ async def test_commits_off_the_branch_and_odd_changes_are_kept(repo, root):
 
 @pytest.mark.parametrize("how", ["exit 128", "kill -9 $PPID; exit 1"], ids=["fails", "killed"])
 async def test_no_git_step_can_lose_work(repo, root, tmp_path, how):
-    """Each round lets one more kind of git command through before the fault."""
+    """The fault follows the first use of each git command, one a round."""
     shim = tmp_path / "bin/git"
     shim.parent.mkdir()
     shim.write_text(

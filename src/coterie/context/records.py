@@ -127,7 +127,9 @@ def split_header(text: str) -> tuple[dict[str, Any], list[str]]:
         try:
             headers[key] = msgspec.json.decode(value)
         except (msgspec.DecodeError, RecursionError):
-            raise Invalid(f'the header line `{line[:80]}` is not like `key: "text"`') from None
+            raise Invalid(
+                f"its header `{key[:40]}` must be one JSON value, such as a text in double quotes"
+            ) from None
     return headers, lines[end + 1 :]
 
 

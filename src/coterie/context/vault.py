@@ -1,5 +1,6 @@
 """A project's records. Every method blocks on files, so call it in a thread."""
 
+import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -19,6 +20,7 @@ from coterie.context.records import Record
 from coterie.domain.errors import Conflict, CoterieError, Forbidden, Invalid, NotFound
 
 _PENDING = f"{RUNTIME}/coterie-pending.json"
+_RECORD_HEADER = re.compile(r"^(schema\W{1,9}context-|id\W{1,9}ctx_)", re.MULTILINE | re.IGNORECASE)
 
 
 class Listing(Struct, frozen=True):
@@ -166,7 +168,7 @@ def _load(disk: Disk, folder: int, kind: str, name: str, into: Listing) -> None:
     path = f"context/{kind}/{name}"
     try:
         text = disk.read_in(folder, name.removeprefix("retired/"), path, 2 * ARCHIVE_BYTES)
-        if f"context-{kind}/v" in text or "ctx_" in text[:2000]:  # Else it is someone's own note.
+        if _RECORD_HEADER.search(text):  # Else it is someone's own note.
             into.records.append(records.parse(kind, name, text))
     except FileNotFoundError:
         pass  # It was retired a moment ago.
