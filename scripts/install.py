@@ -15,6 +15,7 @@ from pathlib import Path
 # Release 26.2.1. A commit id fixes the content, as the hashes in the lock files do.
 PIP_REPOSITORY = "https://github.com/pypa/pip"
 PIP_COMMIT = "634a6ec1a5d9dcc2433571cdb2f4c58a4bb29caf"
+INSTALL = ("install", "-qq")  # errors only
 
 
 def run(*command: str | Path) -> None:
@@ -47,10 +48,10 @@ def install(environment: Path, lock: str) -> None:
     print(f"Installing {lock} into {environment}. This takes a minute, once.", file=sys.stderr)
     with tempfile.TemporaryDirectory() as scratch:
         pip = find_pip(python, scratch)
-        run(*pip, "install", "--quiet", "--require-hashes", "--no-deps", "--requirement", lock)
+        run(*pip, *INSTALL, "--require-hashes", "--no-deps", "--requirement", lock)
     # With no index, this fails if pyproject.toml asks for something that the lock file lacks.
     offline = ["--no-index", "--no-build-isolation"]
-    run(python, "-m", "pip", "install", "--quiet", *offline, "--editable", ".")
+    run(python, "-m", "pip", *INSTALL, *offline, "--editable", ".")
 
 
 if __name__ == "__main__":
