@@ -18,7 +18,7 @@ READS = 4  # with its question and its answer, a task then stores ten messages
 FINISHED_PER_WAITING = 10
 
 
-async def post(trial: Trial, path: str, **body: str) -> dict:
+async def post(trial: Trial, path: str, /, **body: str) -> dict:
     return json.loads(await trial.product.request("POST", path, json=body))
 
 

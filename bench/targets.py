@@ -48,7 +48,7 @@ ROWS = (
     Row(
         "attached",
         workloads.attached,
-        "the same with a server running, s",
+        "one-shot with a server running, s",
         0.1,
         ("nanobot",),
         "cold",
