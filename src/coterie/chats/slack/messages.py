@@ -1,0 +1,94 @@
+"""Slack's message formats, in and out."""
+
+import re
+from typing import Any
+
+from coterie.chats.connector import Aim, Attachment, Incoming, Part, Place, Quote
+from coterie.chats.markup import Markup
+
+SECTION_LIMIT = 3000
+_FROM_A_PERSON = (None, "file_share", "thread_broadcast", "me_message")
+_CONTROL = re.compile(r"<([^<>|]+)(?:\|([^<>]*))?>")
+
+
+def escape(text: str) -> str:
+    """Every ping is written in angle brackets, so escaped text pings nobody."""
+    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def new_markup() -> Markup:
+    def link(url: str, label: str) -> str:
+        label = " ".join(re.sub("[<>]", "", label).split())  # A linked image nests two links.
+        return f"<{url}|{label}>" if label and label != url else f"<{url}>"
+
+    return Markup(escape, link)
+
+
+def blocks(part: Part, mrkdwn: str) -> list[dict[str, Any]]:
+    """The part's key is the block's id, by which a send in doubt is found again."""
+    # Without `verbatim`, Slack turns a plain @here into a ping.
+    text = {"type": "mrkdwn", "text": mrkdwn, "verbatim": True}
+    section = {"type": "section", "block_id": part.key, "text": text, "expand": True}
+    buttons = [
+        {
+            "type": "button",
+            "action_id": f"answer{index}",
+            "text": {"type": "plain_text", "text": button.label},
+            "value": button.command,
+        }
+        for index, button in enumerate(part.buttons)
+    ]
+    return [section, {"type": "actions", "elements": buttons}] if buttons else [section]
+
+
+def plain(mrkdwn: str) -> str:
+    def readable(match: re.Match[str]) -> str:
+        target, label = match.groups()
+        if target[0] in "@#!":
+            return target[0].replace("!", "@") + (label or target[1:]).lstrip("@")
+        # Slack links what looks like an address; its label is what the person typed.
+        typed = label and target.removeprefix("mailto:").split("://")[-1] == label
+        return label if typed else f"[{label}]({target})" if label else target
+
+    text = _CONTROL.sub(readable, mrkdwn)
+    return text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
+
+
+def incoming(event: dict[str, Any], team: str, bot: str) -> Incoming | None:
+    """None for what no person wrote: bots' messages, edits, joins and the like."""
+    if event.get("type") != "message" or event.get("subtype") not in _FROM_A_PERSON:
+        return None
+    if event.get("bot_id") or event.get("user") in (None, bot, "USLACKBOT"):
+        return None
+    direct = event.get("channel_type") == "im"
+    text, mentions = re.subn(rf"<@{bot}(\|[^<>]*)?> ?", "", event.get("text") or "")
+    if direct or mentions:
+        aim = Aim.BOT
+    else:
+        aim = Aim.THREAD if "thread_ts" in event and not text.startswith("<@") else Aim.OTHERS
+    return Incoming(
+        id=f"{event['channel']}:{event['ts']}",
+        place=Place(event["channel"], event.get("thread_ts") or (None if direct else event["ts"])),
+        sender=event["user"],
+        text=plain(text).strip(),
+        aim=aim,
+        team=team,
+        alias=event["user"] if direct else None,
+        quotes=forwards(event),
+        attachments=tuple(
+            Attachment(
+                file.get("name") or "file",
+                file.get("mimetype") or "application/octet-stream",
+                file.get("url_private_download") or file.get("url_private") or "",
+            )
+            for file in event.get("files", ())
+        ),
+    )
+
+
+def forwards(message: dict[str, Any]) -> tuple[Quote, ...]:
+    return tuple(
+        Quote(None, shared.get("author_name", ""), plain(shared.get("text", "")))
+        for shared in message.get("attachments", ())
+        if shared.get("is_share") or shared.get("is_msg_unfurl")
+    )

@@ -1,0 +1,167 @@
+"""The Telegram connector.
+
+It calls the Bot API itself. It needs nine methods, and the client libraries cap pydantic
+(aiogram) or httpx (python-telegram-bot) below the versions that the rest of Coterie runs on.
+"""
+
+from contextlib import suppress
+from itertools import groupby
+from typing import Any
+
+import aiohttp
+from telegramify_markdown import convert
+
+from coterie.chats.connector import (
+    Attachment,
+    Connector,
+    Host,
+    Incoming,
+    NotSent,
+    Part,
+    Place,
+    PlatformError,
+    Refused,
+    Unconfirmed,
+)
+from coterie.chats.http import fetch_file, form, json_of, new_session, reaching
+from coterie.chats.pacing import RateLimit
+from coterie.chats.splitting import split, utf16_length
+from coterie.chats.telegram.messages import Json, incoming, name_of, place_of
+from coterie.domain.files import File
+from coterie.domain.settings import ChannelSettings
+
+_TEXT_LIMIT = 4096
+_UPDATES = ("message", "callback_query")
+
+
+class Telegram(Connector):
+    has_buttons = True
+
+    def __init__(self, settings: ChannelSettings, host: Host) -> None:
+        self._token = host.secret(settings.token_env)
+        self._variable = settings.token_env
+        self._host = host
+        self._base_url = (settings.base_url or "https://api.telegram.org").rstrip("/")
+        self._session = new_session()
+        self._per_chat = RateLimit(host.clock, 1, 1)
+        self._per_group = RateLimit(host.clock, 20, 61)
+        self._overall = RateLimit(host.clock, 30, 1)
+
+    async def listen(self) -> None:
+        me = await self._call("getMe")
+        # Telegram keeps an update until a later poll's offset passes it, so it holds our place.
+        # An offset is used once: after a quiet week, updates are numbered from a random start.
+        updates = await self._call("getUpdates", timeout=0, allowed_updates=_UPDATES)
+        while True:
+            await self._handle(updates, me)
+            await self._host.connected(f"@{me['username']}")
+            offset = updates[-1]["update_id"] + 1 if updates else None
+            updates = await self._call("getUpdates", offset=offset, timeout=50)
+
+    async def _handle(self, updates: list[Json], me: Json) -> None:
+        def album(update: Json) -> object:
+            return update.get("message", {}).get("media_group_id") or update["update_id"]
+
+        for _, grouped in groupby(updates, album):
+            group = list(grouped)
+            if "callback_query" in group[0]:
+                await self._press(group[0]["callback_query"])
+            elif "message" in group[0] and (message := incoming([u["message"] for u in group], me)):
+                await self._host.receive(message)
+
+    async def _press(self, query: Json) -> None:
+        if not (asked := query.get("message")) or "data" not in query:
+            return
+        pressed = await self._host.press(
+            Incoming(
+                id=f"press:{query['id']}",
+                place=place_of(asked),
+                sender=str(query["from"]["id"]),
+                name=name_of(query["from"]),
+                text=query["data"],
+            )
+        )
+        with suppress(PlatformError):  # The answer is stored; the rest only shows it.
+            text = pressed.text[:200]
+            await self._call("answerCallbackQuery", callback_query_id=query["id"], text=text)
+        if pressed.closed:
+            with suppress(PlatformError):
+                chat, message = asked["chat"]["id"], asked["message_id"]
+                await self._call("editMessageReplyMarkup", chat_id=chat, message_id=message)
+
+    def split(self, markdown: str) -> list[str]:
+        return split(markdown, _TEXT_LIMIT, lambda piece: convert(piece, latex_escape=False)[0])
+
+    async def pace(self, part: Part) -> None:
+        chat = part.place.conversation
+        if chat.startswith("-"):
+            await self._per_group.wait(chat)
+        await self._per_chat.wait(chat)
+        await self._overall.wait()
+
+    async def send(self, part: Part) -> None:
+        if part.file:
+            await self._send_file(part.place, part.file)
+            return
+        text, entities = convert(part.text, latex_escape=False)
+        # A preview would fetch whatever URL a model wrote.
+        fields = _to(part.place) | {"text": text, "link_preview_options": {"is_disabled": True}}
+        if part.buttons:
+            rows = [[{"text": each.label, "callback_data": each.command}] for each in part.buttons]
+            fields["reply_markup"] = {"inline_keyboard": rows}
+        try:
+            await self._call("sendMessage", entities=[e.to_dict() for e in entities], **fields)
+        except Refused:
+            if not entities:
+                raise
+            # One link that Telegram dislikes, such as to a local host, fails the whole message.
+            links = "".join(f"\n{entity.url}" for entity in entities if entity.url)
+            fits = utf16_length(text + links) <= _TEXT_LIMIT
+            await self._call("sendMessage", **fields | {"text": text + links if fits else text})
+
+    async def _send_file(self, place: Place, file: File) -> None:
+        if file.media_type in ("image/jpeg", "image/png"):
+            with suppress(Refused):  # A photo has limits of size and shape that a document has not.
+                await self._call("sendPhoto", form(_to(place), "photo", file))
+                return
+        await self._call("sendDocument", form(_to(place), "document", file))
+
+    async def show_working(self, place: Place, message_id: str) -> None:
+        while True:
+            await self._call("sendChatAction", action="typing", **_to(place))
+            await self._host.clock.sleep(4.5)
+
+    async def download(self, message: Incoming, attachment: Attachment) -> bytes:
+        path = (await self._call("getFile", file_id=attachment.handle))["file_path"]
+        url = f"{self._base_url}/file/bot{self._token}/{path}"
+        return await fetch_file(self._session, "Telegram", url)
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def _call(self, method: str, data: aiohttp.FormData | None = None, **fields: Any) -> Any:
+        url = f"{self._base_url}/bot{self._token}/{method}"
+        given = None if data else {key: each for key, each in fields.items() if each is not None}
+        with reaching("Telegram"):
+            async with self._session.post(url, data=data, json=given) as response:
+                status, answer = response.status, await json_of(response)
+        if answer.get("ok"):
+            return answer["result"]
+        why = f"Telegram answered {status}: {answer.get('description', 'no reason given')}."
+        parameters = answer.get("parameters", {})
+        if status in (401, 404):
+            raise NotSent(f"{why} Put the token from BotFather in {self._variable}.")
+        if status == 409:
+            raise NotSent(f"{why} Stop the other program or webhook that uses this bot.", 30)
+        if moved := parameters.get("migrate_to_chat_id"):
+            raise Refused(f"{why} Its id is now {moved}.")
+        if status >= 500 or status == 200:
+            raise Unconfirmed(why)
+        if status == 429 or not answer:
+            raise NotSent(why, parameters.get("retry_after", 0))
+        raise Refused(why)
+
+
+def _to(place: Place) -> Json:
+    topic = {"message_thread_id": place.thread} if place.thread else {}
+    return {"chat_id": place.conversation, **topic}

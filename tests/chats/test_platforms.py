@@ -1,0 +1,214 @@
+"""What is particular to each platform."""
+
+import itertools
+
+import pytest
+
+from coterie.chats.connector import Aim, NotSent, Place, Quote, Refused, Unconfirmed
+from coterie.chats.slack.messages import plain
+from tests.fakes import telegram
+from tests.fakes.chat import until
+from tests.fakes.slack import FakeSlack
+from tests.fakes.telegram import FakeTelegram
+from tests.fakes.whatsapp import FakeWhatsApp
+
+
+async def test_slack_answers_a_mention_in_its_thread_and_ignores_the_rest(bench_for):
+    bench = bench_for(FakeSlack)
+    slack = bench.fake
+    slack.say("chatter", chat=slack.group)
+    slack.say("@bot from a bot", chat=slack.group, bot_id="B9")
+    slack.say("@bot edited", chat=slack.group, subtype="message_changed")
+    root = slack.say("@bot status?", chat=slack.group)
+    slack.say("and then?", chat=slack.group, thread_ts=root)
+    slack.command("agent ops", chat=slack.group)
+    await bench.start()
+    await bench.heard(3)
+    assert [(each.text, each.aim, each.place, each.team) for each in bench.messages] == [
+        ("status?", Aim.BOT, Place(slack.group, root), "T1"),
+        ("and then?", Aim.THREAD, Place(slack.group, root), "T1"),
+        ("/agent ops", Aim.BOT, Place(slack.group), "T1"),
+    ]
+
+
+async def test_slack_reads_the_thread_that_it_is_called_into(bench_for):
+    bench = bench_for(FakeSlack)
+    slack = bench.fake
+    root = slack.say("The build is red", chat=slack.group, sender=slack.stranger)
+    slack.say("exit 1", chat=slack.group, thread_ts=root, bot_id="B9")
+    slack.say("@bot why?", chat=slack.group, thread_ts=root)
+    await bench.start()
+    assert await bench.connector.earlier(await bench.heard()) == [
+        Quote("U66", "Person U66", "The build is red"),
+        Quote(None, "an app", "exit 1"),
+    ]
+
+
+async def test_slack_finds_each_conversations_workspace_after_a_restart(bench_for):
+    bench = bench_for(FakeSlack)
+    bench.fake.add_workspace("T2", "C200")
+    bench.env = bench.fake.env
+    await bench.start()
+    for conversation in ("C200", "C100", "U42"):
+        await bench.send("hi", Place(conversation))
+    assert [post.conversation for post in bench.fake.posts] == ["C200", "C100", "D42"]
+    with pytest.raises(Refused, match="invite the app"):
+        await bench.send("hi", Place("C999"))
+
+
+async def test_slack_keeps_one_workspace_going_when_anothers_token_is_bad(bench_for):
+    bench = bench_for(FakeSlack)
+    bench.fake.add_workspace("T2", "C200")
+    bench.env = bench.fake.env | {"SLACK_T2": "xoxb-revoked"}
+    bench.fake.say("@bot hi", chat="C200")
+    assert (await bench.greet()).team == "T1"
+    assert "SLACK_T2" in bench.identity
+    await until(lambda: len(bench.fake.unacknowledged) == 1)
+    with pytest.raises(NotSent):
+        await bench.send("hi", Place("C200"))
+
+
+async def test_slack_finds_a_doubtful_send_beyond_the_first_page_of_a_thread(bench_for):
+    bench = bench_for(FakeSlack)
+    slack = bench.fake
+    place = Place(slack.group, root := slack.say("root", chat=slack.group))
+    for _ in range(40):
+        slack.say("more", chat=slack.group, thread_ts=root)
+    await bench.start()
+    slack.faults, began = ["unanswered"], bench.clock.now()
+    with pytest.raises(Unconfirmed):
+        await bench.send("hi", place)
+    assert await bench.connector.find(bench.part("hi", place), began) is True
+    assert await bench.connector.find(bench.part("hi", place, key="other"), began) is False
+
+
+async def test_slack_renews_its_socket_when_asked_without_reporting_a_problem(bench_for):
+    bench = bench_for(FakeSlack)
+    await bench.greet()
+    bench.fake.disconnect("refresh_requested")
+    await until(lambda: bench.fake.connections == 2)
+    assert bench.problems == []
+
+
+def test_slack_markup_reads_as_it_was_typed():
+    written = "<#C1|ops> <@U7> <!here> <http://a.io|a.io> <https://b.io|B> <https://c.io> &amp;lt;"
+    assert plain(written) == "#ops @U7 @here a.io [B](https://b.io) https://c.io &lt;"
+
+
+async def test_telegram_tells_whom_a_group_message_is_for(bench_for):
+    bench = bench_for(FakeTelegram)
+    said = {
+        "chatter": ("chatter", Aim.OTHERS),
+        "@Coterie_Bot status?": ("status?", Aim.BOT),
+        "@coterie_bot2 hi": ("@coterie_bot2 hi", Aim.OTHERS),
+        "/agent@coterie_bot ops": ("/agent ops", Aim.BOT),
+        "/new@other_bot": ("/new@other_bot", Aim.OTHERS),
+    }
+    created = {"from": telegram.BOT, "forum_topic_created": {"name": "Ops"}}
+    for text in said:
+        bench.fake.say(text, chat=bench.fake.group, topic="7", reply_to_message=created)
+    await bench.start()
+    await bench.heard(len(said))
+    assert [(each.text, each.aim) for each in bench.messages] == list(said.values())
+    await bench.send("hi", bench.messages[0].place)
+    assert (bench.fake.posts[0].conversation, bench.fake.posts[0].thread) == ("-1001", "7")
+
+
+async def test_telegram_replies_call_the_bot_or_quote_their_author(bench_for):
+    bench = bench_for(FakeTelegram)
+    for author in (telegram.BOT, telegram.person("66")):
+        replied = {"from": author, "text": "earlier"}
+        bench.fake.say("why?", chat="-1001", reply_to_message=replied, message_thread_id=5)
+    await bench.start()
+    await bench.heard(2)
+    assert [(each.aim, each.quotes, each.place) for each in bench.messages] == [
+        (Aim.BOT, (), Place("-1001")),
+        (Aim.OTHERS, (Quote("66", "Person 66", "earlier"),), Place("-1001")),
+    ]
+
+
+async def test_telegram_takes_an_album_as_one_message(bench_for):
+    bench = bench_for(FakeTelegram)
+    bench.fake.say("", file=("a.txt", b"a"), media_group_id="g")
+    bench.fake.say("compare", file=("b.txt", b"b"), media_group_id="g")
+    await bench.start()
+    message = await bench.heard()
+    assert (message.text, len(message.attachments)) == ("compare", 2)
+
+
+async def test_telegram_hears_updates_whose_numbers_start_again(bench_for):
+    bench = bench_for(FakeTelegram)
+    bench.fake.serial = itertools.count(9000)
+    await bench.greet()
+    await until(lambda: bench.fake.offsets[-1] is None and not bench.fake.unacknowledged)
+    bench.fake.serial = itertools.count(1)
+    bench.fake.say("a week later")
+    assert (await bench.heard(2)).text == "a week later"
+
+
+async def test_telegram_sends_a_reply_whose_link_it_rejects(bench_for):
+    bench = bench_for(FakeTelegram)
+    await bench.start()
+    await bench.send("Open [the page](http://localhost:8484/x).")
+    assert bench.fake.texts == ["Open the page.\nhttp://localhost:8484/x"]
+
+
+async def test_whatsapp_holds_a_message_to_a_creator_who_has_not_written(bench_for):
+    bench = bench_for(FakeWhatsApp)
+    await bench.start()
+    with pytest.raises(NotSent, match="Send it a message"):
+        await bench.send("hi")
+
+
+async def test_whatsapp_learns_its_creator_from_old_messages_without_answering_them(bench_for):
+    bench = bench_for(FakeWhatsApp)
+    bench.fake.say("last week", age=7 * 86400)
+    await bench.start()
+    await until(lambda: bench.identity == "its creator")
+    await bench.send("hi")
+    assert (bench.messages, bench.fake.texts) == ([], ["hi"])
+
+
+async def test_whatsapp_answers_what_came_while_it_was_stopped(bench_for):
+    bench = bench_for(FakeWhatsApp)
+    await bench.greet()
+    await until(lambda: not bench.fake.unacknowledged)
+    await bench.stop()
+    bench.fake.say("yesterday")
+    bench.clock.advance(86400)
+    await bench.start()
+    assert (await bench.heard(2)).text == "yesterday"
+
+
+async def test_whatsapp_follows_its_creators_new_id_and_trusts_no_other_sender(bench_for):
+    bench = bench_for(FakeWhatsApp)
+    await bench.greet()
+    bench.fake.creator = "user:43"
+    bench.fake.say("new phone")
+    bench.fake.say("me too", sender=bench.fake.stranger)
+    await bench.heard(3)
+    assert [(each.place.conversation, each.creator) for each in bench.messages] == [
+        ("creator", True),
+        ("creator", True),
+        ("66", False),
+    ]
+    await bench.send("hi")
+    assert bench.fake.posts[0].raw["to"] == "user:43"
+
+
+async def test_whatsapp_tolerates_other_kinds_of_message(bench_for):
+    bench = bench_for(FakeWhatsApp)
+    bench.fake.say("", type="reaction", reaction={"message_id": "wamid.0", "emoji": "👍"})
+    bench.fake.say("", type="poll")
+    await bench.start()
+    assert "type poll" in (await bench.heard()).text
+
+
+async def test_whatsapp_sends_its_key_to_no_other_host(bench_for):
+    bench = bench_for(FakeWhatsApp)
+    bench.fake.media_origin = bench_for(FakeWhatsApp).fake.origin
+    bench.fake.say("see", file=("a.txt", b"a"))
+    await bench.start()
+    message = await bench.heard()
+    with pytest.raises(Refused, match="not the platform's own host"):
+        await bench.connector.download(message, message.attachments[0])
