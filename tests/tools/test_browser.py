@@ -174,6 +174,15 @@ async def test_it_closes_when_idle_and_starts_again(browser, seat, site, clock):
     assert "Shop" in (await use(browser, seat, "browser_open", url=site.url())).text
 
 
+async def test_a_page_that_spins_is_closed_and_the_next_opens(browser, seat, site, monkeypatch):
+    site.pages["/spin"] = "<script>for (;;);</script>"
+    await use(browser, seat, "browser_open", url=site.url())
+    with monkeypatch.context() as patch, pytest.raises(ToolError, match="stopped responding"):
+        patch.setattr("coterie.tools.browser.chromium._CALL_SECONDS", 1)
+        await use(browser, seat, "browser_open", url=site.url("/spin"))
+    assert "Shop" in (await use(browser, seat, "browser_open", url=site.url())).text
+
+
 async def test_only_clicking_and_typing_have_effects(seat):
     tools = await offered(BrowserTools(), seat)
     effects = {name for name, tool in tools.items() if tool.risk is not Risk.WEB}

@@ -83,13 +83,19 @@ async def test_html_becomes_markdown_without_the_page_furniture(fetch, site):
         ("<?xml version='1.0' encoding='utf-8'?><p>é</p>".encode(), "application/xhtml+xml", "é"),
         ("Grüße <b>".encode("latin-1"), "text/plain; charset=iso-8859-1", "Grüße <b>"),
         (b'{"a": 1}', "application/json", '{"a": 1}'),
-        (b"<div>" * 300 + b"deep", "text/html", "deep"),
+        (b"<div>" * 1000 + b"deep", "text/html", "deep"),
         (b"", "text/html", "(No text. The page may need JavaScript.)"),
     ],
     ids=["unlabelled", "meta", "xhtml", "latin-1", "json", "nested", "empty"],
 )
 async def test_text_as_sites_send_it(fetch, body, content_type, expected):
     assert (await fetch(answer(body, content_type))).text == expected
+
+
+@pytest.mark.parametrize("depth", [1500, 5000])
+async def test_a_page_that_the_parser_gives_up_on_says_so(fetch, depth):
+    text = (await fetch("<p>top</p>" + "<div>" * depth + "bottom")).text
+    assert text.startswith("top") and "Part of the page is missing" in text
 
 
 async def test_a_pdf_is_read_whatever_its_label(fetch):
@@ -177,7 +183,7 @@ async def test_schemas_are_small_and_the_policy_sees_the_url(seat):
 def test_importing_the_toolsets_loads_no_heavy_library():
     code = (
         "import sys, coterie.tools.web.toolset, coterie.tools.browser.toolset,"
-        " coterie.tools.mcp.servers; print(*sys.modules)"
+        " coterie.tools.mcp.servers, coterie.tools.skills.toolset; print(*sys.modules)"
     )
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert not loaded & {"aiohttp", "ddgs", "lxml", "mcp", "playwright", "pydantic", "pypdf"}

@@ -60,7 +60,8 @@ class Server:
         if self._attempt and not self._attempt.done():
             await asyncio.wait([self._attempt])
         if self._link is None:
-            raise Unreachable(f"MCP server {self.name} is not available: {self._problem}")
+            problem = self._problem or "It was stopped. Call again."
+            raise Unreachable(f"MCP server {self.name} is not available: {problem}")
         return self._link
 
     async def call(self, remote_name: str, arguments: Arguments) -> Output:
@@ -93,7 +94,7 @@ class Server:
         owner = asyncio.create_task(self._own(attempt, self._wake))
         self._owners.add(owner)
         owner.add_done_callback(self._owners.discard)
-        owner.add_done_callback(lambda _: attempt.done() or attempt.set_result(None))
+        owner.add_done_callback(lambda _: attempt.cancel())  # Waiters look at `_link`.
 
     async def _own(self, attempt: asyncio.Future[None], wake: asyncio.Event) -> None:
         """The SDK's contexts must be entered and left by one task, which no run may cancel."""

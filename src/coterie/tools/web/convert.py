@@ -16,7 +16,7 @@ _NOT_CONTENT = (
 
 def html_markdown(body: bytes, url: str, content_type: str) -> str:
     import lxml.html
-    from html_to_markdown import ConversionOptions, PreprocessingOptions, convert
+    from html_to_markdown import ConversionOptions, PreprocessingOptions, WarningKind, convert
     from w3lib.encoding import html_to_unicode
 
     source = html_to_unicode(content_type, body)[1]
@@ -38,7 +38,11 @@ def html_markdown(body: bytes, url: str, content_type: str) -> str:
         preprocessing=PreprocessingOptions(enabled=False),
     )
     cleaned = lxml.html.tostring(content, encoding="unicode", with_tail=False)
-    text = (convert(cleaned, options).content or "").strip()
+    result = convert(cleaned, options)
+    text = (result.content or "").strip()
+    too_deep = any(warning.kind == WarningKind.DEPTH_LIMIT_EXCEEDED for warning in result.warnings)
+    if too_deep or parser.error_log.filter_from_fatals():
+        text += "\n\n[Part of the page is missing: its HTML is nested too deeply or broken.]"
     return f"# {title}\n\n{text}" if title and not text.startswith("# ") else text
 
 
