@@ -23,12 +23,13 @@ class Endpoint(Struct, frozen=True, kw_only=True):
     preset: Preset | None  # By name, or else by host.
 
     @property
-    def host(self) -> str:
-        return urlsplit(self.base_url).hostname or ""
+    def address(self) -> str:
+        """The host and port, without any password that the URL holds."""
+        return urlsplit(self.base_url).netloc.rpartition("@")[2]
 
     @property
     def loopback(self) -> bool:
-        return self.host in _LOOPBACK
+        return urlsplit(self.base_url).hostname in _LOOPBACK
 
     def check_key(self) -> None:
         if self.needs_key and not self.key:
@@ -46,6 +47,8 @@ def find_endpoint(name: str, settings: Settings) -> Endpoint | None:
         url = preset.url_env and (settings.secrets.get(preset.url_env) or "").strip()
         if url and name == "ollama":
             url = _ollama_url(url)
+        if url and not _is_web_url(url):
+            raise Invalid(f"{preset.url_env} is not a URL. Write it as http://HOST:PORT/PATH.")
         if url and wire == "responses" and not entry.type and not _same_host(url, preset.base_url):
             wire = "openai"  # The variable usually names a server that has no Responses.
         url = url or preset.base_url
@@ -66,6 +69,14 @@ def find_endpoint(name: str, settings: Settings) -> Endpoint | None:
         timeout=entry.timeout,
         preset=preset or _hosted_preset(url),
     )
+
+
+def _is_web_url(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
 
 
 def _same_host(one: str, other: str) -> bool:

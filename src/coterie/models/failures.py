@@ -75,6 +75,7 @@ def read_error(body: Any, status: int = 0, retry_after: float | None = None) -> 
     message = str(error.get("message") or error.get("detail") or error)
     if isinstance(metadata := error.get("metadata"), dict) and metadata.get("raw"):
         message += f": {metadata['raw']}"  # OpenRouter keeps the real reason here.
+    message = f"HTTP {status}: {message}" if status else message
     code = str(error.get("code") or error.get("type") or "")
     named = str(error.get("status_code") or code)
     status = status or (int(named) if re.fullmatch(r"[45]\d\d", named) else 0)

@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from importlib import import_module
 from typing import Any
@@ -18,9 +18,9 @@ from coterie.models.failures import read_error, read_retry_after
 from coterie.models.provider import Attempt, Draft, Failure
 from coterie.models.sse import Lines
 from coterie.models.wires import chat, messages, responses
-from coterie.models.wires.common import Reader
+from coterie.models.wires.common import Json, Reader
 
-_WIRES = {
+_WIRES: dict[str, tuple[str, Callable[[Attempt], Json], Callable[[Draft], Reader]]] = {
     "openai": ("/chat/completions", chat.request, chat.ChatReader),
     "responses": ("/responses", responses.request, responses.ResponsesReader),
     "anthropic": ("/v1/messages", messages.request, messages.MessagesReader),
@@ -69,7 +69,7 @@ class Remote:
         self, response: httpx2.Response, draft: Draft, silence: asyncio.Timeout
     ) -> None:
         draft.started = True
-        reader: Reader = self._reader(draft)
+        reader = self._reader(draft)
         kind = response.headers.get("content-type", "")
         if "html" in kind:
             draft.started = False
@@ -120,7 +120,7 @@ async def _drain(chunks: AsyncIterator[bytes]) -> None:
                 pass
 
 
-def _encode(body: dict[str, Any]) -> bytes:
+def _encode(body: Json) -> bytes:
     try:
         return msgspec.json.encode(body)
     except UnicodeEncodeError:  # Half a surrogate pair, as an undecodable file name gives.

@@ -17,7 +17,7 @@ from coterie.models.provider import Attempt, Draft, Failure, Provider
 from coterie.models.quirks import expected_quirks, revealed_quirk
 
 _BAD_NATIVE = re.compile(r"signature|encrypted.content|`thinking`|'reasoning'|\brs_\w+", re.I)
-_BAD_FILE = re.compile(r"image|pdf|document|multimodal|vision|media.type|file.data", re.I)
+_BAD_FILE = re.compile(r"image|pdf|document\b|multimodal|\bvision|media.type|file.data", re.I)
 _BAD_CAP = re.compile(r"max_(completion_|output_|new_)?tokens", re.I)
 
 
@@ -31,7 +31,11 @@ class Route:
         self._facts = Facts(self._model, endpoint, given, free)
         self.info = self._facts.info
         self.resting_until = 0.0  # When its quota resets.
-        self._quirks = expected_quirks(self._model, endpoint)
+        self.forget()
+
+    def forget(self) -> None:
+        """Drop what refusals seemed to teach, once it has turned out not to help."""
+        self._quirks = expected_quirks(self._model, self.endpoint)
         self._refused = Refused()
 
     async def prepare(self, prompt: Prompt, meter: Meter) -> Attempt:

@@ -21,6 +21,7 @@ from coterie.domain.models import (
 )
 from coterie.domain.settings import ModelSettings, Settings
 from coterie.domain.tasks import Interrupt, Reason, Wait
+from coterie.models.catalog import Facts
 from coterie.models.endpoints import Endpoint, find_endpoint
 from coterie.models.failures import Kind, classify
 from coterie.models.pool import Pool
@@ -60,7 +61,10 @@ class Router:
 
     def describe(self, model: str) -> ModelInfo:
         """For a hosted model that was neither warmed nor called, this loads the price list."""
-        return (self._current_route(model) or self._new_route(model)).info
+        try:
+            return (self._current_route(model) or self._new_route(model)).info
+        except Invalid:  # The call reports it, and a fallback may still answer.
+            return Facts(model, None, _UNSET).info
 
     async def complete(
         self, chain: Sequence[str], prompt: Prompt, meter: Meter, show: Callable[[Delta], None]
@@ -110,6 +114,8 @@ class Router:
             elif (pause := _pause(failure, tries, last)) is not None:
                 await self._clock.sleep(pause)
             else:
+                if lessons:
+                    route.forget()
                 raise self._give_up(route, failure, partial)
 
     def _give_up(self, route: Route, failure: Failure, partial: str) -> ModelError:
@@ -118,8 +124,7 @@ class Router:
         words = self._settings.secrets.redact(str(failure))
         if route.endpoint and route.endpoint.key and len(route.endpoint.key) >= 8:
             words = words.replace(route.endpoint.key, "[redacted]")
-        status = f" (HTTP {failure.status})" if failure.status else ""
-        cause = f"{route.ref}: {' '.join(words.split())[:500].rstrip('.')}{status}."
+        cause = f"{route.ref}: {' '.join(words.split())[:500].rstrip('.')}."
         if kind is Kind.RATE and (failure.retry_after or 0) > _LONGEST_SLEEP_WITH_FALLBACK:
             route.resting_until = self._clock.now() + (failure.retry_after or 0)
             return _Quota(cause, route.resting_until)
@@ -128,7 +133,9 @@ class Router:
 
     def _resting(self, ref: str, now: float) -> bool:
         route = self._routes.get(ref)
-        return bool(route and route.resting_until > now and self._current_route(ref))
+        with suppress(Invalid):
+            return bool(route and route.resting_until > now and self._current_route(ref))
+        return False
 
     async def _open(self, ref: str) -> tuple[Route, Provider]:
         name, _, model = ref.partition("/")
@@ -191,7 +198,7 @@ def _why_empty(ref: str, draft: Draft) -> str:
 
 
 def _advice(kind: Kind, endpoint: Endpoint | None) -> str:
-    server = f"the server at {endpoint.host}" if endpoint else "the provider"
+    server = f"the server at {endpoint.address}" if endpoint else "the provider"
     key = endpoint.key_env if endpoint else None
     return {
         Kind.KEY: f"Check the key in {key}." if key else "Set the provider's key_env.",

@@ -64,14 +64,14 @@ def request(attempt: Attempt) -> Json:
 def _messages(attempt: Attempt) -> list[Json]:
     prompt, known = attempt.prompt, attempt.quirks
     sent: list[Json] = [{"role": "system", "content": prompt.system}] if prompt.system else []
-    short = quirks.SHORT_IDS in known
+    short, padded = quirks.SHORT_IDS in known, quirks.NEEDS_REASONING in known
     history = prompt.messages
     files: list[File] = []
     for following, message in enumerate(history, 1):
         if isinstance(message, User):
             sent.append(_user(message))
         elif isinstance(message, Assistant):
-            plain = not message.calls and message.native is None
+            plain = not (message.calls or padded) and message.native is None
             sent.append(
                 {"role": "assistant", "content": message.text}
                 if plain
@@ -123,6 +123,8 @@ def _assistant(message: Assistant, known: frozenset[str]) -> Json:
             case str(field):
                 sent[field] = message.reasoning
         sent |= own.get("fields", {})
+    if quirks.NEEDS_REASONING in known and not sent.get("reasoning_content"):
+        sent["reasoning_content"] = " "
     if not message.calls:
         return sent
     short = quirks.SHORT_IDS in known
@@ -139,8 +141,6 @@ def _assistant(message: Assistant, known: frozenset[str]) -> Json:
             call["extra_content"] = extra
     if quirks.NEEDS_SIGNATURE in known:
         calls[0].setdefault("extra_content", _UNSIGNED)
-    if quirks.NEEDS_REASONING in known and not sent.get("reasoning_content"):
-        sent["reasoning_content"] = " "
     sent["tool_calls"] = calls
     return sent
 
