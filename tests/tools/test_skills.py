@@ -39,6 +39,13 @@ async def test_without_skills_there_is_no_tool_and_no_text(skills, seat):
     assert set(await offered(skills, seat)) == {"skill"}
 
 
+async def test_an_edit_shows_in_the_next_listing(skills, seat):
+    file = add(seat.home.skills, "pdf", "Old.") / "SKILL.md"
+    assert "- pdf: Old." in await skills.briefing(seat)
+    file.write_text(PDF)
+    assert "- pdf: Fill in forms." in await skills.briefing(seat)
+
+
 async def test_four_places_and_the_owners_skill_wins(skills, seat):
     add(seat.home.agent("lead") / "skills", "own", "Mine.")
     add(seat.home.agent("other") / "skills", "foreign")

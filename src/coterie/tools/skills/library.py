@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from coterie.tools.guidance import read_guidance
 from coterie.tools.places import places_of, real
 
 MAX_FILE_BYTES = 200_000
+_REMEMBERED = 20_000
 _HEAD_BYTES, _MAX_NAME, _MAX_DESCRIPTION, _MAX_PER_SHELF = 16_000, 64, 1024, 5_000
 # These end a description that runs over several lines.
 _KEYS = ("name", "license", "compatibility", "metadata", "allowedtools", "disablemodelinvocation")
@@ -44,13 +45,35 @@ def has_skills(seat: Seat) -> bool:
     return next(_skill_files(seat), None) is not None
 
 
-def find_skills(seat: Seat) -> dict[str, Skill]:
-    """By name, case folded. The owner's skills come first, so a repository cannot replace one."""
-    skills: dict[str, Skill] = {}
-    for file, allowed in _skill_files(seat):
-        skill = _describe(file, allowed)
-        skills.setdefault(skill.name.casefold(), skill)
-    return skills
+class Library:
+    """Remembers what each file said, because every new session lists all skills."""
+
+    def __init__(self) -> None:
+        self._known: dict[tuple[Path, int, int, int], Skill] = {}
+
+    def find(self, seat: Seat) -> dict[str, Skill]:
+        """By name, case folded. The owner's come first, so a repository cannot replace one."""
+        if len(self._known) > _REMEMBERED:
+            self._known = {}
+        skills: dict[str, Skill] = {}
+        for file, allowed in _skill_files(seat):
+            try:
+                skill = self._recall(file, allowed)
+            except (CoterieError, OSError) as error:
+                name = _line(file.parent.name, _MAX_NAME)
+                skill = Skill(
+                    name, _line(f"Cannot be read: {error}", _MAX_DESCRIPTION), file, allowed
+                )
+            skills.setdefault(skill.name.casefold(), skill)
+        return skills
+
+    def _recall(self, file: Path, allowed: Allowed) -> Skill:
+        status = file.stat()
+        key = (file, status.st_ino, status.st_ctime_ns, status.st_size)
+        if known := self._known.get(key):
+            return replace(known, allowed=allowed)
+        skill = self._known[key] = _describe(file, allowed)
+        return skill
 
 
 def _skill_files(seat: Seat) -> Iterator[tuple[Path, Allowed]]:
@@ -62,11 +85,14 @@ def _skill_files(seat: Seat) -> Iterator[tuple[Path, Allowed]]:
         (f"{workspace}/.claude/skills", False),
         (f"{workspace}/.agents/skills", False),
     ):
-        for name in _names(shelf)[:_MAX_PER_SHELF]:
+        names = _names(shelf)[:_MAX_PER_SHELF]
+        if names and not owners and not _workspaces(seat, real(shelf)):
+            continue
+        for name in names:
             folder = f"{shelf}/{name}"
             if file := next((n for n in _names(folder) if n.lower() == "skill.md"), None):
                 allowed = partial(_owners, seat, folder) if owners else partial(_workspaces, seat)
-                if owners or allowed(real(folder)):
+                if owners or not os.path.islink(folder) or allowed(real(folder)):
                     yield Path(folder, file), allowed
 
 
@@ -87,14 +113,10 @@ def _workspaces(seat: Seat, target: Path) -> bool:
 
 
 def _describe(file: Path, allowed: Allowed) -> Skill:
-    folder = _line(file.parent.name, _MAX_NAME)
-    try:
-        fields, body = _parse(read_guidance(file, allowed, _HEAD_BYTES))
-    except CoterieError as error:
-        return Skill(folder, f"Cannot be read: {error}", file, allowed)
+    fields, body = _parse(read_guidance(file, allowed, _HEAD_BYTES))
     first_line = body.partition("\n")[0].lstrip("# ")
     return Skill(
-        _line(fields.get("name"), _MAX_NAME) or folder,
+        _line(fields.get("name") or file.parent.name, _MAX_NAME),
         _line(fields.get("description") or first_line, _MAX_DESCRIPTION),
         file,
         allowed,

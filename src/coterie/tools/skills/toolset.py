@@ -11,7 +11,7 @@ from coterie.domain.tools import Call, Risk, Seat, Tool, ToolError, Toolset
 from coterie.tools.allowlist import permits
 from coterie.tools.define import bind_all, tool
 from coterie.tools.keywords import best_matches
-from coterie.tools.skills.library import Skill, find_skills, has_skills
+from coterie.tools.skills.library import Library, Skill, has_skills
 
 LISTING_BYTES = 4_000
 _DESCRIPTION_LENGTHS = (1024, 400, 200, 100)
@@ -20,6 +20,7 @@ _MATCHES, _FILES = 10, 50
 
 class SkillTools(Toolset):
     def __init__(self) -> None:
+        self._library = Library()
         self._tools = bind_all(self)
 
     async def tools(self, seat: Seat) -> Sequence[Tool]:
@@ -30,18 +31,18 @@ class SkillTools(Toolset):
         preloaded = subagent.skills if subagent else ()
         if not preloaded and not has_skills(seat):
             return ""
-        return await asyncio.to_thread(_briefing, seat, preloaded)
+        return await asyncio.to_thread(_briefing, self._library, seat, preloaded)
 
     @tool(Risk.READ)
     async def skill(self, call: Call, name: str, file: str | None = None) -> str:
         """Load a skill, or one of its files. Any other name searches skills."""
         if "\0" in (file or ""):
             raise ToolError("A file's name cannot hold a NUL character.")
-        return await asyncio.to_thread(_load, call.seat, name, file)
+        return await asyncio.to_thread(_load, self._library, call.seat, name, file)
 
 
-def _briefing(seat: Seat, preloaded: Sequence[str]) -> str:
-    skills = find_skills(seat)
+def _briefing(library: Library, seat: Seat, preloaded: Sequence[str]) -> str:
+    skills = library.find(seat)
     wanted = dict.fromkeys(name.casefold() for name in preloaded)
     parts = []
     if permits(seat.task.spec.subagent, "skill"):
@@ -68,10 +69,10 @@ def _listing(skills: Sequence[Skill]) -> str:
     return "\n".join((heading, *shown)) if shown else ""
 
 
-def _load(seat: Seat, name: str, file: str | None) -> str:
+def _load(library: Library, seat: Seat, name: str, file: str | None) -> str:
     subagent = seat.task.spec.subagent
     preloaded = {each.casefold() for each in subagent.skills} if subagent else ()
-    skills = {key: s for key, s in find_skills(seat).items() if s.listed or key in preloaded}
+    skills = {key: s for key, s in library.find(seat).items() if s.listed or key in preloaded}
     if not file and name.strip().casefold() not in skills:
         descriptions = {skill.name: skill.description for skill in skills.values()}
         if found := best_matches(name, descriptions, _MATCHES):
