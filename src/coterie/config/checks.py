@@ -15,7 +15,8 @@ from coterie.domain.names import suggest
 from coterie.domain.settings import AgentSettings, ChannelSettings, Config
 
 _NAME = re.compile(r"\w(?:[\w-]{0,62}\w)?")
-_HOST = re.compile(r"(?:\*\.)?[\w-]+(?:\.[\w-]+)*\.?(?::\d{1,5})?|\[[0-9a-fA-F:]+\](?::\d{1,5})?")
+_HOST_GLOB = re.compile(r"[\w.*-]+")
+_HOST_AND_PORT = re.compile(r"(?:[\w.-]+|\[[0-9a-fA-F:.]+\])(?::[0-9]{1,5})?")
 _EVERY_CHANNEL = ("type", "agent", "routes", "allow_from", "base_url")
 
 
@@ -181,11 +182,16 @@ class _Checks:
             self.check(("search", "key_env"), "The default search takes no key. Set provider.")
 
     def _network(self) -> None:
-        for field in ("allow_hosts", "allow_private"):
-            for index, host in enumerate(getattr(self.config.network, field)):
-                if host != "*" and not _HOST.fullmatch(host) and not _is_network(host):
-                    message = "Write a host, such as example.org, with no scheme or path."
-                    self.check(("network", field, index), message)
+        for index, host in enumerate(self.config.network.allow_hosts):
+            if not _HOST_GLOB.fullmatch(host) and ("/" in host or not _is_network(host)):
+                message = (
+                    "Write a host, such as example.org or *.example.org, with no port or path."
+                )
+                self.check(("network", "allow_hosts", index), message)
+        for index, host in enumerate(self.config.network.allow_private):
+            if not _HOST_AND_PORT.fullmatch(host) and not _is_network(host):
+                message = "Write HOST, HOST:PORT or a range such as 10.0.0.0/8, with no '*'."
+                self.check(("network", "allow_private", index), message)
         host, _, port = self.config.http.listen.rpartition(":")
         if not (host and re.fullmatch(r"[0-9]{1,5}", port) and int(port) < 65536) or "/" in host:
             self.check(("http", "listen"), "Write HOST:PORT, such as 127.0.0.1:8484.")

@@ -14,7 +14,7 @@ REDACTED = "[redacted]"
 _SECRET_NAME = re.compile(
     r"(^|_)(API_?KEY|KEY|TOKEN|PAT)$|(^|_)SECRET(_|$)|PASS(WORD|WD|PHRASE)$", re.IGNORECASE
 )
-_URL_PASSWORD = re.compile(r"://[^\s:/@]*:([^\s/]+)@|://\S*[?&]password=([^\s&]+)")
+_URL_PASSWORD = re.compile(r"://[^\s:/@]*:([^\s/]+)@|://\S{0,2000}?[?&]password=([^\s&]+)")
 _ISSUED_KEY = re.compile(
     r"(?<![\w/-])(?:(?:sk-|xox[abpr]-|xapp-|gh[pousr]_|github_pat_|gsk_|xai-|tvly-|AIza)"
     r"(?=[\w-]*[0-9A-Z])[\w-]{20,}|\d{8,10}:[\w-]{35})"

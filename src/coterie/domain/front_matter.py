@@ -13,7 +13,7 @@ _CLOSING = re.compile(r"^(?:-{3,}|\.\.\.)[ \t]*$", re.MULTILINE)
 _LATE_OPENING = re.compile(r"^---[ \t]*\n(?:name|description):", re.MULTILINE)
 _KEY = re.compile(r"""["']?([A-Za-z][\w-]*(?: [A-Za-z]+)?)["']?[ \t]*[:：](.*)""")
 _BLOCK = re.compile(r"[|>][-+0-9]{0,2}(?:[ \t]+#.*)?")
-_COMMENT = re.compile(r"(?:^|[ \t])#.*", re.MULTILINE)
+_COMMENT = re.compile(r"(?:^|[ \t])#(?![^(\n]{0,200}\)).*", re.MULTILINE)
 _QUOTED = re.compile(r"""("(?:[^"\\]|\\.)*+"|'(?:[^']|'')*+')\s*+(?:#.*\s*+)*+""", re.DOTALL)
 # The speakers of the example dialogues that descriptions often hold.
 _PROSE_KEYS = frozenset({"context", "user", "assistant", "example", "examples", "commentary"})
@@ -52,8 +52,19 @@ def normal(key: str) -> str:
     return key.lower().replace("-", "").replace("_", "").replace(" ", "")
 
 
-def split(text: str, known: Collection[str]) -> tuple[list[Field], str] | None:
-    """The fields and the body, or None if the text has no front matter."""
+def split_front_matter(text: str) -> tuple[dict[str, str], str]:
+    """Each field as text under its `normal` key, and the body."""
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n")
+    fields, body = split_fields(text, ("name", "description")) or ([], text.strip())
+    keyed = ((normal(field.key), field) for field in reversed(fields) if field.key)
+    return {key: field.text(prose=key == "description") for key, field in keyed}, body
+
+
+def split_fields(text: str, known: Collection[str]) -> tuple[list[Field], str] | None:
+    """The fields and the body, or None if the text has no front matter.
+
+    Inside a description that runs on over unindented lines, only a `known` key starts a field.
+    """
     if not (opening := _OPENING.match(text)):
         if (late := _LATE_OPENING.search(text, 0, 300)) and "```" not in text[: late.start()]:
             raise Invalid("The front matter must come first. Remove what is above its '---'.")

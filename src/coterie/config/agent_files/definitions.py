@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from coterie.config.agent_files import tool_names
-from coterie.config.agent_files.front_matter import Field, normal, split
 from coterie.domain.errors import Invalid
+from coterie.domain.front_matter import Field, normal, split_fields
 from coterie.domain.subagents import Subagent
 
 MAX_NAME = 100
@@ -21,7 +21,9 @@ _TEXTS = ("name", "description", "model")
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _EFFORTS = {
     **{effort: effort for effort in ("low", "medium", "high", "max")},
-    "none": "low", "minimal": "low", "xhigh": "max",
+    "none": "low",
+    "minimal": "low",
+    "xhigh": "max",
 }
 # For each key: the attribute that it sets, and the values that are acted on.
 _CHOICES: dict[str, tuple[str, dict[str, Any]]] = {
@@ -56,7 +58,7 @@ def parse_toml(text: str) -> dict[str, Any]:
 
 
 def _from_markdown(text: str, path: Path) -> Subagent | None:
-    if (parts := split(text, _KNOWN)) is None:
+    if (parts := split_fields(text, _KNOWN)) is None:
         return None
     fields, body = parts
     if not any(normal(field.key) in _KNOWN for field in fields):

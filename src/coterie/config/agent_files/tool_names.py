@@ -13,11 +13,12 @@ _OURS = {
     "glob": ("ls",),
     "web_fetch": ("webfetch",),
     "web_search": ("websearch",),
+    "skill": (),
 }
 _BY_NAME = {name: ours for ours, theirs in _OURS.items() for name in (ours, *theirs)}
 # Denying these narrows an agent that is run directly. A sub-agent never has them to allow.
 _DENIABLE = {**_BY_NAME, "agent": "delegate", "task": "delegate", "askuserquestion": "ask"}
-_OTHER_TOOLSETS = re.compile(r"(?:browser|memory|skill)_[a-z_*]+")
+_OTHER_TOOLSETS = re.compile(r"(?:browser|memory)_[a-z_*]+|recall|record|search_tools|call_tool")
 _MCP = re.compile(r"mcp__[\w.*-]+")
 _EVERYTHING = ("*", "all", "all tools", "inherit")
 _ENTRY = re.compile(r"([\w.*-]+)\s*(?:\((.*)\))?", re.DOTALL)
