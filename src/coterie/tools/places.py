@@ -54,10 +54,8 @@ class Places:
         self.settings = Folders(map(real, (home.config, home.soul(agent))))
         # Each may be a symlink that leads out of the home.
         database = real(home.database)
-        self.secrets = Folders(
-            (real(home.env), real(home.token), database)
-            + tuple(Path(f"{database}-{end}") for end in ("wal", "shm", "journal"))
-        )
+        journals = (Path(f"{database}-{end}") for end in ("wal", "shm", "journal"))
+        self.secrets = Folders((real(home.env), real(home.token), database, *journals))
         named = [self.user / name for name in CREDENTIALS]
         self.credentials = Folders(named + [real(p) for p in named if os.access(p, os.F_OK)])
 

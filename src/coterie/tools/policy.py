@@ -14,6 +14,7 @@ from coterie.domain.settings import Permission
 from coterie.domain.tools import Call, Intent, Risk
 from coterie.tools.places import places_of
 from coterie.tools.shell.patterns import refusal
+from coterie.tools.shell.sandbox import sandbox_problem
 
 _ASKS = "This agent's permission is `ask`."
 _TAINTED = "The task has read outside content."
@@ -42,9 +43,8 @@ def judge(intent: Intent, call: Call) -> Approval | Denial | None:
         for found in check(intent, call, mode):
             if isinstance(found, Denial):
                 return found
-            if found.rule not in (
-                call.approved | call.standing if found.savable else call.approved
-            ):
+            saved = found.savable and found.rule in call.standing
+            if not saved and found.rule not in call.approved:
                 needs.append(found)
     if not needs:
         return None
@@ -103,11 +103,16 @@ def _command(intent: Intent, call: Call, mode: Permission) -> _Findings:
     elif not intent.unsandboxed:
         if mode is Permission.ASK:
             yield _Need(f"shell:{command}", _ASKS, savable=not call.tainted)
-    elif call.tainted:
-        reason = f"The command would run outside the sandbox. {_TAINTED}"
-        yield _Need(f"unsandboxed:{command}", reason, savable=False)
-    elif mode is not Permission.FULL:
-        yield _Need(f"unsandboxed:{command}", "The command would run outside the sandbox.")
+    else:
+        rule, problem = f"unsandboxed:{command}", sandbox_problem()
+        reason = f"The command would run outside the sandbox. {problem or ''}".strip()
+        if call.tainted:
+            yield _Need(rule, f"{reason} {_TAINTED}", savable=False)
+        elif mode is not Permission.FULL:
+            yield _Need(rule, reason)
+        elif not problem:
+            # Under `full`, the sandbox withholds little but Coterie's secrets and protected files.
+            yield _Need(rule, f"{reason} There it could change protected files.", person=True)
 
 
 def _network(intent: Intent, call: Call, mode: Permission) -> _Findings:

@@ -1,0 +1,133 @@
+"""Running one command for a seat. Ask the policy first: nothing here does."""
+
+import asyncio
+import os
+import shutil
+import socket
+import sys
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from coterie.domain.settings import Permission
+from coterie.domain.tools import Call, Seat, ToolError
+from coterie.tools.places import places_of, real
+from coterie.tools.shell.channel import Channel
+from coterie.tools.shell.environment import Scratch, proxy_variables, unattended
+from coterie.tools.shell.layout import Layout, for_command
+from coterie.tools.shell.process import Process
+from coterie.tools.shell.proxy import Proxy, opens_loopback
+from coterie.tools.shell.sandbox import MACOS, sandbox_problem, wrapper
+from coterie.tools.shell.upkeep import guarded
+
+DEFAULT_SECONDS = 120
+_PROXY_PORT = 61_080  # In the sandbox's own network, above the range that Linux hands out.
+
+
+@dataclass(frozen=True)
+class Finished:
+    code: int
+    output: str
+    stopped: str = ""  # Why Coterie ended it.
+    new_hosts: tuple[str, ...] = ()  # It was refused these, which a person could allow.
+    outside: bool = False  # It read from the network.
+    notes: tuple[str, ...] = ()
+
+    @property
+    def ok(self) -> bool:
+        return self.code == 0 and not self.stopped
+
+    def report(self) -> str:
+        ending = f"Stopped: {self.stopped}." if self.stopped else f"Exit code {self.code}."
+        notes = self.notes if self.ok and self.output.strip() else (*self.notes, ending)
+        return "\n".join(filter(None, [self.output.rstrip("\n"), *(f"[{n}]" for n in notes)]))
+
+
+async def run_unsandboxed(seat: Seat, command: str, seconds: float = DEFAULT_SECONDS) -> Finished:
+    with closing(Channel()) as channel:
+        argv = [*_script("supervisor.py", channel), *_shell(command)]
+        process = _start(argv, seat, unattended(seat), channel)
+        code, stopped = await process.finish(seconds, channel.hang_up)
+    return Finished(code, process.output(), stopped)
+
+
+async def run_sandboxed(call: Call, command: str, seconds: float = DEFAULT_SECONDS) -> Finished:
+    """Raises ToolError where no sandbox works. For a bare seat, pass `Call(seat, key, tainted)`."""
+    seat = call.seat
+    wide = seat.permission is Permission.FULL and not call.tainted
+    layout, scratch, env = await asyncio.to_thread(_plan, seat, wide)
+    own_network = not (wide or MACOS)
+    # With this machine's loopback allowed, the proxy must decide which loopback a request means.
+    proxy_loopback = not wide and opens_loopback(seat.settings.config.network.allow_private)
+    with ExitStack() as stack:
+        notes = stack.enter_context(guarded(layout, places_of(seat).roots.paths, scratch.fixed))
+        channel = stack.enter_context(closing(Channel()))
+        listener = None if own_network else stack.enter_context(_loopback_listener())
+        port = listener.getsockname()[1] if listener else _PROXY_PORT
+        argv = wrapper(layout, port)
+        if MACOS:
+            argv = [*_script("supervisor.py", channel), *argv]
+        else:
+            share = "share" if proxy_loopback else ""
+            argv += [*_script("launcher.py", channel), str(port if own_network else 0), share]
+        if not (wide and any(name.lower() == "https_proxy" for name in env)):
+            env |= proxy_variables(port, proxy_loopback)
+        inside = channel.connect_inside if own_network and proxy_loopback else None
+        proxy = Proxy(call, wide, inside)
+        process = _start([*argv, *_shell(command)], seat, env, channel)
+        serving = asyncio.create_task(_serve(proxy, listener, channel))
+        try:
+            code, stopped = await process.finish(
+                seconds, channel.hang_up if MACOS else process.kill
+            )
+        finally:
+            serving.cancel()
+            await asyncio.gather(serving, return_exceptions=True)
+    output = process.output()
+    if code and ("Read-only file system" in output or "Device or resource busy" in output):
+        notes.append("The sandbox protects that path. `unsandboxed` asks for leave to change it.")
+    hosts, outside = tuple(proxy.new_hosts), proxy.reached_outside
+    return Finished(code, output, stopped, hosts, outside, (*proxy.refusals, *notes))
+
+
+def _plan(seat: Seat, wide: bool) -> tuple[Layout, Scratch, dict[str, str]]:
+    if problem := sandbox_problem():
+        raise ToolError(problem)
+    try:
+        scratch = Scratch.prepare(seat)
+        layout = for_command(places_of(seat), wide, scratch.cache, scratch.temp)
+    except OSError as error:
+        raise ToolError(f"The sandbox could not be prepared: {error}.") from None
+    python = real(sys.executable).parents[1]
+    layout.reveal([python, real(__file__).with_name("launcher.py"), scratch.fixed])
+    env = scratch.identity_variables() | unattended(seat)
+    if not wide:
+        private_tmp = not MACOS and real("/tmp") in layout.sources
+        env |= scratch.variables(Path("/tmp") if private_tmp else scratch.temp)
+    return layout, scratch, env
+
+
+async def _serve(proxy: Proxy, listener: socket.socket | None, channel: Channel) -> None:
+    with listener or await channel.receive_socket() as listening:
+        await proxy.serve(listening)
+
+
+def _loopback_listener() -> socket.socket:
+    listener = socket.create_server(("127.0.0.1", 0))
+    listener.setblocking(False)
+    return listener
+
+
+def _start(argv: list[str], seat: Seat, env: dict[str, str], channel: Channel) -> Process:
+    folder = places_of(seat).roots.paths[0]
+    with channel.far:
+        return Process(argv, folder, env | {"PWD": str(folder)}, channel.far.fileno())
+
+
+def _script(name: str, channel: Channel) -> list[str]:
+    script = real(__file__).with_name(name)
+    return [os.path.realpath(sys.executable), "-IS", str(script), str(channel.far.fileno())]
+
+
+def _shell(command: str) -> list[str]:
+    return [shutil.which("bash") or "/bin/sh", "-c", command]

@@ -1,0 +1,108 @@
+"""The variables and private folders that a command gets."""
+
+import os
+import re
+import shutil
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote
+
+from coterie.domain.settings import Secrets
+from coterie.domain.tools import Seat
+from coterie.tools.files.disk import replace_file
+from coterie.tools.places import real
+
+TEMP_DAYS = 7
+_SECRET_NAME = re.compile(
+    r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|PAT)$|SECRET_|^PGPASSWORD$",
+    re.IGNORECASE,
+)
+_URL_PASSWORD = re.compile(r"://[^/@\s:]*:[^/@\s]+@")
+_UNATTENDED = {"GIT_TERMINAL_PROMPT": "0", "GIT_EDITOR": "true", "PAGER": "cat", "TERM": "dumb"}
+# Signing keys are hidden, and a background gc would be killed halfway when the command ends.
+_GIT_SETTINGS = {
+    "commit.gpgsign": "false",
+    "tag.gpgsign": "false",
+    "gc.auto": "0",
+    "maintenance.auto": "false",
+}
+
+
+def scrubbed(environ: Mapping[str, str], secrets: Secrets) -> dict[str, str]:
+    """`environ` without the variables that are named like a secret or that hold one."""
+    names = secrets.names()
+    return {
+        name: value
+        for name, value in environ.items()
+        if name not in names
+        and not _SECRET_NAME.search(name)
+        and not _URL_PASSWORD.search(value)
+        and secrets.redact(value) == value
+    }
+
+
+def unattended(seat: Seat) -> dict[str, str]:
+    return scrubbed(os.environ, seat.settings.secrets) | _UNATTENDED
+
+
+def proxy_variables(port: int, proxy_loopback: bool) -> dict[str, str]:
+    variables = {f"{name}_proxy": f"http://127.0.0.1:{port}" for name in ("http", "https", "all")}
+    variables["no_proxy"] = "" if proxy_loopback else "localhost,127.0.0.1,::1,0.0.0.0"
+    upper = {name.upper(): value for name, value in variables.items()}
+    return variables | upper | {"NODE_USE_ENV_PROXY": "1"}
+
+
+@dataclass(frozen=True)
+class Scratch:
+    """An agent's cache, and the temp folder of one of its sessions."""
+
+    cache: Path
+    temp: Path
+    fixed: Path  # No command can write here.
+
+    @classmethod
+    def prepare(cls, seat: Seat) -> "Scratch":
+        base = real(seat.home.root) / "agents" / seat.agent.name / "sandbox"
+        session = quote(seat.task.session_id or seat.task.id, safe="")[-200:]
+        scratch = cls(base / "cache", base / "tmp" / f"_{session}", base / "fixed")
+        if not scratch.temp.is_dir():
+            for folder in (scratch.cache, scratch.temp, scratch.fixed / "folder"):
+                folder.mkdir(parents=True, exist_ok=True)
+            _remove_stale(scratch.temp.parent)
+        os.utime(scratch.temp)
+        if not (scratch.fixed / "gitconfig").exists():
+            (scratch.fixed / "file").touch()
+            # `git clean` and `git stash -u` leave a folder alone if its files are ignored.
+            replace_file(scratch.fixed / "folder/.gitignore", b"*\n")
+            identity = f"[user]\nname = {seat.agent.name}\nemail = agent@coterie.invalid\n"
+            system = "[include]\npath = /etc/gitconfig\n"
+            replace_file(scratch.fixed / "gitconfig", (identity + system).encode())
+        return scratch
+
+    def identity_variables(self) -> dict[str, str]:
+        """The system's git config ranks lowest, so any identity of the user's own wins."""
+        return {"GIT_CONFIG_SYSTEM": str(self.fixed / "gitconfig")}
+
+    def variables(self, temp: Path) -> dict[str, str]:
+        variables = {
+            "TMPDIR": str(temp),
+            "XDG_CACHE_HOME": str(self.cache),
+            "PIP_CACHE_DIR": str(self.cache / "pip"),
+            "UV_CACHE_DIR": str(self.cache / "uv"),
+            "npm_config_cache": str(self.cache / "npm"),
+            "GOMODCACHE": str(self.cache / "go-mod"),
+            "GIT_CONFIG_COUNT": str(len(_GIT_SETTINGS)),
+        }
+        for index, (key, value) in enumerate(_GIT_SETTINGS.items()):
+            variables |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
+        return variables
+
+
+def _remove_stale(temps: Path) -> None:
+    for folder in temps.iterdir():
+        with suppress(OSError):
+            if folder.stat().st_mtime < time.time() - TEMP_DAYS * 86_400:
+                shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,392 @@
+"""Real bubblewrap, on files and loopback servers that each test sets up."""
+
+import asyncio
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import threading
+import zipfile
+from dataclasses import replace
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+import uvloop
+from msgspec import structs
+
+from coterie.domain.approvals import Approval
+from coterie.domain.home import Home
+from coterie.domain.settings import NetworkSettings
+from coterie.domain.tools import ToolError
+from coterie.tools import worktrees
+from coterie.tools.shell import commands, process, proxy
+from coterie.tools.shell.environment import scrubbed
+from coterie.tools.shell.sandbox import hiding_secrets, sandbox_problem
+from coterie.tools.web.guard import AddressGuard
+from tests.support.local_tools import git, make_repository, put, use
+from tests.support.outside import need_program
+from tests.support.seats import FixedSecrets, make_call, make_seat
+
+PYTHON = os.path.realpath(sys.executable)
+
+
+@pytest.fixture(autouse=True)
+def user(tmp_path, monkeypatch):
+    need_program("bwrap")
+    (tmp_path / "user").mkdir()
+    monkeypatch.setenv("HOME", str(tmp_path / "user"))
+    for name in list(os.environ):
+        if name.lower().endswith("_proxy") or name.startswith(("PIP_", "GIT_")):
+            monkeypatch.delenv(name)
+    return tmp_path / "user"
+
+
+@pytest.fixture
+def site(tmp_path):
+    need_program("curl")
+
+    class Handler(SimpleHTTPRequestHandler):
+        def log_message(self, *_):
+            server.asked.append(self.path)
+
+    folder = put(tmp_path / "site/page", "from the site").parent
+    server = ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=folder))
+    server.asked, server.folder = [], folder
+    server.address = f"127.0.0.1:{server.server_port}"
+    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    yield server
+    server.shutdown()
+    server.server_close()
+
+
+async def sh(seat, command, fields=None, **arguments):
+    return await use(seat, "shell", fields, command=command, **arguments)
+
+
+def leave(command):
+    return {"approved": frozenset({f"unsandboxed:{command}"})}
+
+
+def running(marker):
+    found = []
+    for name in filter(str.isdigit, os.listdir("/proc")):
+        try:
+            if Path("/proc", name, "cmdline").read_bytes() == f"sleep\0{marker}\0".encode():
+                found.append(name)
+        except OSError:
+            continue
+    return len(found)
+
+
+async def until(condition):
+    async with asyncio.timeout(60):
+        while not condition():
+            await asyncio.sleep(0.01)
+
+
+async def test_output_errors_and_exit_code_come_back_in_order(tmp_path):
+    seat = make_seat(tmp_path)
+    result = await sh(seat, "pwd; echo bad >&2; yes | head -1; cat; exit 3")
+    assert (result.text, result.error) == (f"{seat.workspace}\nbad\ny\n[Exit code 3.]", True)
+    assert not result.outside
+    assert os.listdir(seat.workspace) == []
+
+
+async def test_only_the_workspace_and_linked_folders_are_writable(tmp_path, user):
+    linked = put(tmp_path / "linked/a").parent
+    seat = make_seat(tmp_path, linked=[linked])
+    result = await sh(seat, f"touch here {linked}/there ~/elsewhere")
+    assert (seat.workspace / "here").exists() and (linked / "there").exists()
+    assert not (user / "elsewhere").exists()
+    assert "Read-only file system" in result.text
+
+
+async def test_temp_is_private_and_lasts_for_the_session(tmp_path):
+    seat, neighbour = make_seat(tmp_path), put(tmp_path / "neighbour")
+    await sh(seat, "echo kept > /tmp/note; echo cached > $XDG_CACHE_HOME/note")
+    assert (await sh(seat, "cat /tmp/note $XDG_CACHE_HOME/note")).text == "kept\ncached"
+    assert (await sh(seat, f"cat {neighbour}")).error
+    other = replace(seat, task=structs.replace(seat.task, session_id="s_2"))
+    assert (await sh(other, "cat /tmp/note")).error
+
+
+@pytest.mark.parametrize("mode", ["workspace", "full"])
+async def test_a_workspace_that_holds_coteries_home_still_hides_it(tmp_path, user, mode):
+    seat = replace(make_seat(tmp_path, mode), workspace=user, home=Home(user / "data/coterie"))
+    home = seat.home
+    for path in (home.env, home.token, home.database, home.workspace("other") / "notes"):
+        put(path, "PRIVATE")
+    put(home.skills / "s/SKILL.md", "a skill")
+    await sh(seat, "mv data moved")
+    result = await sh(seat, f"grep -rs PRIVATE ~; cat {home.skills}/s/SKILL.md")
+    assert result.text == "a skill"
+    await sh(seat, f"echo x > {home.config}; echo x > {home.soul('lead')}; echo x > ~/.gitconfig")
+    assert not any(p.exists() for p in (home.config, home.soul("lead"), user / ".gitconfig"))
+
+
+async def test_credentials_and_secret_variables_are_hidden(tmp_path, user, monkeypatch):
+    for name in (".ssh/id", ".netrc", ".config/gh/hosts.yml"):
+        put(user / name, "PRIVATE")
+    put(user / "notes", "public")
+    monkeypatch.setenv("MODEL_ACCESS", "PRIVATE")
+    seat = make_seat(tmp_path, secrets={"MODEL_ACCESS": "PRIVATE"})
+    result = await sh(seat, "grep -rs PRIVATE ~ /proc/*/environ; cat ~/notes")
+    assert result.text == "public"
+
+
+def test_scrubbing_goes_by_name_and_by_value():
+    environ = {"A": "x hunter22 y", "GH_TOKEN": "t", "DB": "postgres://u:p@db/x", "PATH": "/bin"}
+    assert scrubbed(environ, FixedSecrets({"KNOWN": "hunter22"})) == {"PATH": "/bin"}
+
+
+@pytest.mark.parametrize("mode", ["workspace", "full"])
+@pytest.mark.parametrize(
+    "path",
+    [".git/hooks/pre-commit", ".claude/agents/a.md", ".codex/agents/a.toml", "tools/hooks/x"],
+)
+async def test_protected_paths_cannot_be_made(tmp_path, mode, path):
+    seat = make_seat(tmp_path, mode)
+    make_repository(seat.workspace)
+    git(seat.workspace, "config", "core.hooksPath", "tools/hooks")
+    shutil.rmtree(seat.workspace / ".git/hooks")
+    put(seat.workspace / ".claude/other")
+    before = sorted(os.listdir(seat.workspace))
+    top = path.split("/")[0]
+    result = await sh(seat, f"mv {top} moved; mkdir -p $(dirname {path}); echo x > {path}")
+    assert result.error and not (seat.workspace / path).exists()
+    assert sorted(os.listdir(seat.workspace)) == before
+
+
+async def test_a_path_stays_protected_when_another_command_ends(tmp_path):
+    seat = make_seat(tmp_path)
+    wait = "touch {0}; until [ -e {0}-go ]; do sleep 0.01; done; mkdir -p .claude/agents"
+    tasks = {}
+    for name in "ab":
+        tasks[name] = asyncio.create_task(sh(seat, wait.format(name)))
+        await until((seat.workspace / name).exists)
+    for name in "ab":
+        put(seat.workspace / f"{name}-go")
+        assert (await tasks[name]).error
+    assert not (seat.workspace / ".claude").exists()
+
+
+async def test_a_protected_symlink_and_its_target_are_kept(tmp_path):
+    seat = make_seat(tmp_path)
+    real = put(seat.workspace / "shared/agents/a.md", "mine")
+    (seat.workspace / ".claude").symlink_to("shared")
+    await sh(seat, "echo x > shared/agents/a.md; rm .claude; mkdir -p .claude/agents")
+    assert real.read_text() == (seat.workspace / ".claude/agents/a.md").read_text() == "mine"
+
+
+async def test_git_commits_as_the_user_but_its_config_is_fixed(tmp_path, user):
+    seat = make_seat(tmp_path)
+    make_repository(seat.workspace)
+    put(user / ".gitconfig", "[user]\nname = Owner\nemail = o@x.invalid\n[commit]\ngpgsign = true")
+    result = await sh(seat, "touch a b; git add -A && git commit -qm Add && git clean -fd")
+    assert not result.error, result.text
+    assert git(seat.workspace, "show", "--format=%an", "--name-only") == "Owner\n\na\nb"
+    config = (seat.workspace / ".git/config").read_text()
+    assert (await sh(seat, "git config core.pager x")).error
+    await sh(seat, "echo .. > .git/commondir")
+    assert (seat.workspace / ".git/config").read_text() == config
+    assert not (seat.workspace / ".git/commondir").exists()
+
+
+async def test_git_init_works_and_keeps_nothing_that_runs(tmp_path):
+    seat = make_seat(tmp_path)
+    steps = "git init -q; touch a .git/hooks/post-commit; git add a; git commit -qm First"
+    result = await sh(seat, f"{steps}; git config core.pager x; git remote add origin /a")
+    assert "set aside" in result.text
+    assert git(seat.workspace, "log", "--format=%an %s") == "lead First"
+    assert git(seat.workspace, "remote", "get-url", "origin") == "/a"
+    assert "pager" not in (seat.workspace / ".git/config").read_text()
+    assert not (seat.workspace / ".git/hooks/post-commit").exists()
+
+
+async def test_a_sub_agent_commits_in_its_worktree_and_nowhere_else(tmp_path):
+    parent = make_seat(tmp_path)
+    make_repository(parent.workspace)
+    tree = await worktrees.prepare(parent.workspace, parent.home.worktrees / "t_2", "t_2")
+    seat, main = replace(parent, workspace=Path(tree.workspace)), git(parent.workspace, "show")
+    result = await sh(seat, "touch new; git add new && git commit -qm Work")
+    assert not result.error, result.text
+    assert git(parent.workspace, "log", "-1", "--format=%s", tree.branch) == "Work"
+    for command in ("git update-ref refs/heads/main HEAD", "echo x > .git", "git config a.b c"):
+        assert (await sh(seat, command)).error
+    assert git(parent.workspace, "show") == main
+
+
+async def test_commits_work_in_a_subfolder_and_in_the_users_own_worktree(tmp_path):
+    seat = make_seat(tmp_path)
+    put(seat.workspace / "part/a")
+    make_repository(seat.workspace)
+    git(seat.workspace, "worktree", "add", tmp_path / "side")
+    for folder in (seat.workspace / "part", tmp_path / "side"):
+        result = await sh(replace(seat, workspace=folder), "touch b; git add b; git commit -m B")
+        assert git(folder, "log", "-1", "--format=%s") == "B", result.text
+
+
+async def test_a_git_file_opens_no_other_repository(tmp_path, user):
+    seat = make_seat(tmp_path)
+    make_repository(user / "other")
+    put(seat.workspace / ".git", f"gitdir: {user}/other/.git\n")
+    assert (await sh(seat, f"touch {user}/other/.git/x")).error
+
+
+async def test_the_machines_loopback_and_sockets_are_out_of_reach(tmp_path, site):
+    seat = make_seat(tmp_path)
+    assert (await sh(seat, f"curl -sf http://{site.address}/page")).error
+    result = await sh(seat, f"curl -sf --noproxy '' http://{site.address}/page")
+    assert result.error and "network.allow_private" in result.text
+    assert site.asked == []
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(str(tmp_path / "user/s"))
+        listener.listen()
+        code = f"import socket; socket.socket(socket.AF_UNIX).connect('{tmp_path}/user/s')"
+        assert "Error" in (await sh(seat, f'{PYTHON} -c "{code}"')).text
+
+
+@pytest.mark.parametrize("tunnel", ["", "--proxytunnel"])
+async def test_a_new_host_is_an_approval_and_then_taints(tmp_path, site, monkeypatch, tunnel):
+    looked_up = []
+
+    async def lookup(host, port):
+        looked_up.append(host)
+        return ["127.0.0.1"]
+
+    monkeypatch.setattr(proxy, "AddressGuard", partial(AddressGuard, lookup=lookup))
+    seat = make_seat(tmp_path, network=NetworkSettings(allow_private=(site.address,)))
+    command = f"echo before; curl -sf {tunnel} http://docs.test:{site.server_port}/page"
+    asked = await sh(seat, command)
+    assert asked.rules == ("host:docs.test",) and "run again" in asked.reason
+    assert asked.output.startswith("before") and looked_up == site.asked == []
+    result = await sh(seat, command, {"approved": frozenset(asked.rules)})
+    assert (result.text, result.outside) == ("before\nfrom the site", True)
+    seat = make_seat(tmp_path, network=NetworkSettings(allow_hosts=("*.test",)))
+    assert "private address" in (await sh(seat, command)).text
+
+
+@pytest.mark.parametrize("allowed", [(), ("127.0.0.1",)])
+@pytest.mark.parametrize("run", [asyncio.run, uvloop.run])
+def test_a_command_reaches_its_own_server(tmp_path, site, allowed, run):
+    seat = make_seat(tmp_path, network=NetworkSettings(allow_private=allowed))
+    put(seat.workspace / "page", "my own")
+    # The same port as the machine's server, which must not be the one that answers.
+    port = site.server_port
+    command = (
+        f"{PYTHON} -m http.server -b 127.0.0.1 {port} >/dev/null 2>&1 & "
+        f"until (: </dev/tcp/127.0.0.1/{port}) 2>/dev/null; do sleep 0.02; done; "
+        f"curl -s http://127.0.0.1:{port}/page"
+    )
+    result = run(sh(seat, command))
+    assert (result.text, result.outside) == ("my own", False)
+
+
+async def test_a_default_agent_installs_tests_and_commits_unasked(tmp_path, site):
+    (site.folder / "simple/tiny").mkdir(parents=True)
+    with zipfile.ZipFile(site.folder / "simple/tiny/tiny-1-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("tiny.py", "ANSWER = 42")
+        wheel.writestr("tiny-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: tiny\nVersion: 1")
+        wheel.writestr("tiny-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true")
+        wheel.writestr("tiny-1.dist-info/RECORD", "")
+    seat = make_seat(tmp_path, network=NetworkSettings(allow_private=(site.address,)))
+    make_repository(seat.workspace)
+    await use(seat, "write_file", path="check.py", content="import tiny; assert tiny.ANSWER == 42")
+    result = await sh(
+        seat,
+        f"PIP_CONFIG_FILE=/dev/null {PYTHON} -m pip install --disable-pip-version-check -t lib "
+        f"-i http://{site.address}/simple tiny && PYTHONPATH=lib {PYTHON} check.py "
+        "&& git add check.py && git commit -m Check",
+    )
+    assert not result.error, result.text
+    assert git(seat.workspace, "log", "-1", "--format=%s") == "Check"
+
+
+async def test_full_is_wide_until_the_task_is_tainted(tmp_path, user, site):
+    seat = make_seat(tmp_path, "full")
+    result = await sh(seat, f"touch ~/a; curl -s http://{site.address}/page")
+    assert result.text == "from the site" and (user / "a").exists()
+    assert (await sh(seat, f"curl -s --noproxy '' http://{site.address}/page")).outside
+    result = await sh(seat, f"touch ~/b; curl -s http://{site.address}/page", {"tainted": True})
+    assert result.error and not (user / "b").exists()
+    assert (await sh(seat, "true", unsandboxed=True)).person_only
+
+
+async def test_leaving_the_sandbox_needs_approval(tmp_path, user):
+    seat = make_seat(tmp_path)
+    asked = await sh(seat, "touch ~/a", unsandboxed=True)
+    assert isinstance(asked, Approval) and not (user / "a").exists()
+    await sh(seat, "touch ~/a", {"approved": frozenset(asked.rules)}, unsandboxed=True)
+    assert (user / "a").exists()
+
+
+async def test_without_a_sandbox_every_command_needs_approval(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    seat = make_seat(tmp_path)
+    assert "bubblewrap" in (await sh(seat, "echo hi")).reason
+    assert (await sh(seat, "echo hi", leave("echo hi"))).text == "hi"
+    assert (await sh(make_seat(tmp_path, "full"), "echo hi")).text == "hi"
+    assert hiding_secrets(seat, ["true"]) is None
+    with pytest.raises(ToolError, match="bubblewrap"):
+        await commands.run_sandboxed(make_call(seat), "true")
+    put(tmp_path / "bwrap", "#!/bin/sh\necho no namespaces >&2; exit 1").chmod(0o755)
+    assert "no namespaces" in sandbox_problem()
+
+
+@pytest.mark.parametrize("unsandboxed", [False, True])
+@pytest.mark.parametrize("ending", ["exit", "cancel", "kill -9"])
+async def test_no_process_is_left_behind(tmp_path, unsandboxed, ending):
+    seat, marker = make_seat(tmp_path), f"300.{os.getpid()}"
+    command = (
+        f"(setsid sleep {marker} >/dev/null 2>&1 &); sleep {marker} & "
+        "until [ -e go ]; do sleep 0.01; done"
+    )
+    if ending == "kill -9":
+        code = (
+            "import asyncio, pathlib; from tests.tools.test_shell import *; "
+            f"asyncio.run(sh(make_seat(Path({str(tmp_path)!r})), {command!r}, "
+            f"leave({command!r}), unsandboxed={unsandboxed}))"
+        )
+        server = subprocess.Popen([sys.executable, "-c", code], cwd=Path(__file__).parents[2])
+        await until(lambda: running(marker) == 2)
+        server.kill()
+        server.wait()
+    else:
+        task = asyncio.create_task(sh(seat, command, leave(command), unsandboxed=unsandboxed))
+        await until(lambda: running(marker) == 2)
+        task.cancel() if ending == "cancel" else put(seat.workspace / "go")
+        await asyncio.wait([task])
+    await until(lambda: running(marker) == 0)
+    await sh(seat, "rm -f go")
+    assert os.listdir(seat.workspace) == []
+
+
+@pytest.mark.parametrize("unsandboxed", [False, True])
+async def test_time_and_output_are_capped(tmp_path, monkeypatch, unsandboxed):
+    seat = make_seat(tmp_path)
+    result = await sh(seat, "sleep 300", leave("sleep 300"), timeout=0.1, unsandboxed=unsandboxed)
+    assert (result.text, result.error) == ("[Stopped: it ran for 0.1 s.]", True)
+    monkeypatch.setattr(process, "MAX_BYTES", 8 << 20)
+    result = await sh(seat, "yes", leave("yes"), unsandboxed=unsandboxed)
+    assert result.text.endswith("[Stopped: it printed over 8 MiB.]")
+    assert "bytes left out" in result.text and len(result.text) < 2_300_000
+
+
+@pytest.mark.parametrize(
+    "arguments", [{"command": " "}, {"command": "x" * 200_000}, {"command": "ls", "timeout": 1e6}]
+)
+async def test_bad_arguments_are_explained(tmp_path, arguments):
+    with pytest.raises(ToolError):
+        await use(make_seat(tmp_path), "shell", **arguments)
+
+
+def test_a_wrapped_program_keeps_its_network_but_not_coteries_secrets(tmp_path, site):
+    seat = make_seat(tmp_path)
+    secrets = [put(path, "PRIVATE") for path in (seat.home.token, seat.home.env)]
+    command = f"cat {secrets[0]} {secrets[1]}; touch ~/a; curl -s http://{site.address}/page"
+    argv = hiding_secrets(seat, ["sh", "-c", command])
+    assert subprocess.run(argv, capture_output=True, text=True).stdout == "from the site"
+    assert (tmp_path / "user/a").exists()
