@@ -185,7 +185,7 @@ class _Checks:
         for index, host in enumerate(self.config.network.allow_hosts):
             if not _HOST_GLOB.fullmatch(host) and ("/" in host or not _is_network(host)):
                 message = (
-                    "Write a host, such as example.org or *.example.org, with no port or path."
+                    "Write a host, such as example.org or *.example.org: no port or path."
                 )
                 self.check(("network", "allow_hosts", index), message)
         for index, host in enumerate(self.config.network.allow_private):

@@ -38,8 +38,9 @@ def read_config(text: str, report: Report) -> tuple[Config, set[str]]:
     reader = _Reader(report)
     try:
         root = YAML(typ="safe", pure=True).compose(text)
-        config = _BAD if root is None else reader.read(root, types.type_info(Config), ())
-        return (Config() if config is _BAD else config), reader.variables
+        if root is not None:
+            report.lines[()] = root.start_mark.line + 1
+            return reader.read(root, types.type_info(Config), ()), reader.variables
     except MarkedYAMLError as error:
         report.error((), _syntax_message(error), error.problem_mark.line + 1)
     except YAMLError:

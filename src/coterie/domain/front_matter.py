@@ -52,15 +52,7 @@ def normal(key: str) -> str:
     return key.lower().replace("-", "").replace("_", "").replace(" ", "")
 
 
-def split_front_matter(text: str) -> tuple[dict[str, str], str]:
-    """Each field as text under its `normal` key, and the body."""
-    text = text.removeprefix("\ufeff").replace("\r\n", "\n")
-    fields, body = split_fields(text, ("name", "description")) or ([], text.strip())
-    keyed = ((normal(field.key), field) for field in reversed(fields) if field.key)
-    return {key: field.text(prose=key == "description") for key, field in keyed}, body
-
-
-def split_fields(text: str, known: Collection[str]) -> tuple[list[Field], str] | None:
+def split(text: str, known: Collection[str]) -> tuple[list[Field], str] | None:
     """The fields and the body, or None if the text has no front matter.
 
     Inside a description that runs on over unindented lines, only a `known` key starts a field.

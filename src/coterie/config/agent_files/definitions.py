@@ -9,7 +9,7 @@ from typing import Any
 
 from coterie.config.agent_files import tool_names
 from coterie.domain.errors import Invalid
-from coterie.domain.front_matter import Field, normal, split_fields
+from coterie.domain.front_matter import Field, normal, split
 from coterie.domain.subagents import Subagent
 
 MAX_NAME = 100
@@ -40,7 +40,7 @@ _KNOWN = frozenset(
 )
 _STRAY_LIMIT = re.compile(
     r"^[ \t*-]*(?:(?:dis)?allowed[-_ ]?)?tools(?:[ \t]*[:=]|[ \t]+(?-i:[A-Z\[]))",
-    re.IGNORECASE | re.MULTILINE,
+    re.IGNORECASE,
 )
 _READ_ONLY_LINE = re.compile(r"^[ \t]*sandbox\w*[ \t]*=[ \t]*.read.only", re.MULTILINE)
 
@@ -58,7 +58,7 @@ def parse_toml(text: str) -> dict[str, Any]:
 
 
 def _from_markdown(text: str, path: Path) -> Subagent | None:
-    if (parts := split_fields(text, _KNOWN)) is None:
+    if (parts := split(text, _KNOWN)) is None:
         return None
     fields, body = parts
     if not any(normal(field.key) in _KNOWN for field in fields):
@@ -70,8 +70,8 @@ def _from_markdown(text: str, path: Path) -> Subagent | None:
             draft.add(field.key, field.uncommented)
         elif key:
             draft.add(field.key, field.text(prose=key == "description"))
-        if _may_hide_a_limit(field) and _STRAY_LIMIT.search("\n".join(field.more)):
-            draft.close("a tools line that is indented or lacks its colon")
+        if _may_hide_a_limit(field) and any(map(_is_stray_limit, field.more)):
+            draft.close("a tools line that is indented, misspelt or lacks its colon")
     before_rule, rule, _ = body.partition("\n---")
     if rule and "```" not in before_rule and re.search(r"(?m)^(disallowedT|t)ools:", before_rule):
         draft.close("a tools line below the first closing '---'")
@@ -83,6 +83,15 @@ def _may_hide_a_limit(field: Field) -> bool:
     if not field.more or field.is_block or field.first[:1] in ("'", '"'):
         return False
     return bool(field.first) or not field.key
+
+
+def _is_stray_limit(line: str) -> bool:
+    if _STRAY_LIMIT.match(line):
+        return True
+    key, colon, value = line.partition(":")
+    if not (colon and len(key) < 30 and _resembles_a_limit(normal(key))):
+        return False
+    return bool(tool_names.allowed(tool_names.entries(value[:200]))[0])
 
 
 def _from_toml(text: str, path: Path) -> Subagent | None:
