@@ -184,9 +184,7 @@ class _Checks:
     def _network(self) -> None:
         for index, host in enumerate(self.config.network.allow_hosts):
             if not _HOST_GLOB.fullmatch(host) and ("/" in host or not _is_network(host)):
-                message = (
-                    "Write a host, such as example.org or *.example.org: no port or path."
-                )
+                message = "Write a host, such as example.org or *.example.org: no port or path."
                 self.check(("network", "allow_hosts", index), message)
         for index, host in enumerate(self.config.network.allow_private):
             if not _HOST_AND_PORT.fullmatch(host) and not _is_network(host):
