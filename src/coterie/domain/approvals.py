@@ -16,6 +16,7 @@ class Approval(Struct, frozen=True, kw_only=True, omit_defaults=True):
     person_only: bool = False  # No reviewer model may decide it.
     savable: bool = True  # "Always" and "for this request" may be offered.
     output: str = ""  # What the call produced before it found that it needs this.
+    outside: bool = False  # That output may hold text from the network, which taints.
 
 
 class Denial(Struct, frozen=True):
