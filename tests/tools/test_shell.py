@@ -17,18 +17,19 @@ import pytest
 import uvloop
 from msgspec import structs
 
+from coterie.config.secrets import SecretStore
 from coterie.domain.approvals import Approval
 from coterie.domain.home import Home
 from coterie.domain.settings import NetworkSettings
 from coterie.domain.tools import ToolError
 from coterie.tools import worktrees
+from coterie.tools.sandbox.wrapping import hiding_secrets, sandbox_problem
 from coterie.tools.shell import commands, process, proxy
 from coterie.tools.shell.environment import scrubbed
-from coterie.tools.shell.sandbox import hiding_secrets, sandbox_problem
 from coterie.tools.web.guard import AddressGuard
 from tests.support.local_tools import git, make_repository, put, use
 from tests.support.outside import need_program
-from tests.support.seats import FixedSecrets, make_call, make_seat
+from tests.support.seats import make_call, make_seat
 
 PYTHON = os.path.realpath(sys.executable)
 
@@ -138,8 +139,14 @@ async def test_credentials_and_secret_variables_are_hidden(tmp_path, user, monke
 
 
 def test_scrubbing_goes_by_name_and_by_value():
-    environ = {"A": "x hunter22 y", "GH_TOKEN": "t", "DB": "postgres://u:p@db/x", "PATH": "/bin"}
-    assert scrubbed(environ, FixedSecrets({"KNOWN": "hunter22"})) == {"PATH": "/bin"}
+    environ = {
+        "A": "x hunter22 y",
+        "GH_TOKEN": "t",
+        "DB": "postgres://u:Pw93kd02x@db/x",
+        "PATH": "/bin",
+    }
+    secrets = SecretStore(environ, {"KNOWN_KEY": "hunter22"}, (), "")
+    assert scrubbed(environ, secrets) == {"PATH": "/bin"}
 
 
 @pytest.mark.parametrize("mode", ["workspace", "full"])
@@ -390,3 +397,47 @@ def test_a_wrapped_program_keeps_its_network_but_not_coteries_secrets(tmp_path, 
     argv = hiding_secrets(seat, ["sh", "-c", command])
     assert subprocess.run(argv, capture_output=True, text=True).stdout == "from the site"
     assert (tmp_path / "user/a").exists()
+
+
+@pytest.mark.parametrize("kind", ["file", "symlink"])
+async def test_a_git_folder_kept_elsewhere_stays_attached(tmp_path, user, kind):
+    seat = make_seat(tmp_path)
+    git(seat.workspace, "init", f"--separate-git-dir={user}/store")
+    if kind == "symlink":
+        (seat.workspace / ".git").unlink()
+        (seat.workspace / ".git").symlink_to(user / "store")
+    assert (await sh(seat, "echo hi")).text == "hi"
+    await sh(seat, "rm .git; git init")
+    assert git(seat.workspace, "rev-parse", "--absolute-git-dir") == f"{user}/store"
+
+
+async def test_output_read_before_a_refusal_is_marked_as_outside(tmp_path, site):
+    seat = make_seat(tmp_path, network=NetworkSettings(allow_private=(site.address,)))
+    asked = await sh(seat, f"curl -s http://{site.address}/page; curl -sf http://docs.test/")
+    assert asked.output.startswith("from the site") and asked.outside and asked.person_only
+
+
+def test_a_large_download_passes_whole(tmp_path, site):
+    put(site.folder / "big", os.urandom(8 << 20))
+    seat = make_seat(tmp_path, network=NetworkSettings(allow_private=(site.address,)))
+    url = f"http://{site.address}/big"
+    assert not uvloop.run(sh(seat, f"curl -sf -o a {url} -o b {url}")).error
+    expected = (site.folder / "big").read_bytes()
+    assert (seat.workspace / "a").read_bytes() == (seat.workspace / "b").read_bytes() == expected
+
+
+async def test_many_commands_at_once_leave_nothing_open(tmp_path):
+    seat = make_seat(tmp_path)
+    await sh(seat, "true")
+    before = len(os.listdir("/proc/self/fd"))
+    results = await asyncio.gather(*(sh(seat, f"echo {n}") for n in range(30)))
+    assert [result.text for result in results] == list(map(str, range(30)))
+    assert len(os.listdir("/proc/self/fd")) <= before and os.listdir(seat.workspace) == []
+
+
+async def test_a_closed_output_does_not_lift_the_time_cap(tmp_path):
+    command = "exec >&- 2>&-; sleep 300"
+    for unsandboxed in (False, True):
+        seat = make_seat(tmp_path)
+        result = await sh(seat, command, leave(command), timeout=0.2, unsandboxed=unsandboxed)
+        assert "Stopped" in result.text

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from coterie.domain.tools import Seat, Tool, Toolset
 from coterie.tools.define import bind_all
 from coterie.tools.files.tools import FileTools
-from coterie.tools.shell.sandbox import sandbox_problem
+from coterie.tools.sandbox.wrapping import sandbox_problem
 from coterie.tools.shell.tool import shell
 
 

@@ -12,9 +12,9 @@ from urllib.parse import urlsplit
 from coterie.domain.approvals import Approval, Denial
 from coterie.domain.settings import Permission
 from coterie.domain.tools import Call, Intent, Risk
+from coterie.tools.command_patterns import refusal
 from coterie.tools.places import places_of
-from coterie.tools.shell.patterns import refusal
-from coterie.tools.shell.sandbox import sandbox_problem
+from coterie.tools.sandbox.wrapping import sandbox_problem
 
 _ASKS = "This agent's permission is `ask`."
 _TAINTED = "The task has read outside content."

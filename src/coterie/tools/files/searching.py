@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import re2
+import re2  # type: ignore[import-untyped]
 
 from coterie.domain.tools import ToolError
 from coterie.tools.files.disk import open_file

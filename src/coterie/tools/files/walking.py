@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from pathspec import GitIgnoreSpec
 
@@ -54,7 +55,7 @@ def _inherited(root: Path, stop: Path) -> _Rules:
 
 
 def _added(rules: _Rules, folder: str, file: Path) -> _Rules:
-    patterns = []
+    patterns: list[Any] = []
     for line in [] if file.is_symlink() else small_text(file).splitlines():
         # Git passes over a line that it cannot read.
         with suppress(Exception):

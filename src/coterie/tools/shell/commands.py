@@ -12,12 +12,12 @@ from pathlib import Path
 from coterie.domain.settings import Permission
 from coterie.domain.tools import Call, Seat, ToolError
 from coterie.tools.places import places_of, real
+from coterie.tools.sandbox.layout import Layout, for_command
+from coterie.tools.sandbox.wrapping import MACOS, sandbox_problem, wrapper
 from coterie.tools.shell.channel import Channel
 from coterie.tools.shell.environment import Scratch, proxy_variables, unattended
-from coterie.tools.shell.layout import Layout, for_command
 from coterie.tools.shell.process import Process
 from coterie.tools.shell.proxy import Proxy, opens_loopback
-from coterie.tools.shell.sandbox import MACOS, sandbox_problem, wrapper
 from coterie.tools.shell.upkeep import guarded
 
 DEFAULT_SECONDS = 120
@@ -102,8 +102,9 @@ def _plan(seat: Seat, wide: bool) -> tuple[Layout, Scratch, dict[str, str]]:
     layout.reveal([python, real(__file__).with_name("launcher.py"), scratch.fixed])
     env = scratch.identity_variables() | unattended(seat)
     if not wide:
-        private_tmp = not MACOS and real("/tmp") in layout.sources
-        env |= scratch.variables(Path("/tmp") if private_tmp else scratch.temp)
+        if MACOS:
+            layout.allow_writing(scratch.temp)
+        env |= scratch.variables(scratch.temp if MACOS else Path("/tmp"))
     return layout, scratch, env
 
 

@@ -1,7 +1,6 @@
 """The variables and private folders that a command gets."""
 
 import os
-import re
 import shutil
 import time
 from collections.abc import Mapping
@@ -16,11 +15,6 @@ from coterie.tools.files.disk import replace_file
 from coterie.tools.places import real
 
 TEMP_DAYS = 7
-_SECRET_NAME = re.compile(
-    r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|PAT)$|SECRET_|^PGPASSWORD$",
-    re.IGNORECASE,
-)
-_URL_PASSWORD = re.compile(r"://[^/@\s:]*:[^/@\s]+@")
 _UNATTENDED = {"GIT_TERMINAL_PROMPT": "0", "GIT_EDITOR": "true", "PAGER": "cat", "TERM": "dumb"}
 # Signing keys are hidden, and a background gc would be killed halfway when the command ends.
 _GIT_SETTINGS = {
@@ -32,15 +26,12 @@ _GIT_SETTINGS = {
 
 
 def scrubbed(environ: Mapping[str, str], secrets: Secrets) -> dict[str, str]:
-    """`environ` without the variables that are named like a secret or that hold one."""
+    """`environ` without the variables that are secret or that contain a secret."""
     names = secrets.names()
     return {
         name: value
         for name, value in environ.items()
-        if name not in names
-        and not _SECRET_NAME.search(name)
-        and not _URL_PASSWORD.search(value)
-        and secrets.redact(value) == value
+        if name not in names and secrets.redact(value) == value
     }
 
 

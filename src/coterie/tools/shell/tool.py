@@ -3,8 +3,8 @@
 from coterie.domain.approvals import Approval
 from coterie.domain.tools import Call, Intent, Output, Returned, Risk, ToolError
 from coterie.tools.define import tool
+from coterie.tools.sandbox.wrapping import sandbox_problem
 from coterie.tools.shell.commands import DEFAULT_SECONDS, run_sandboxed, run_unsandboxed
-from coterie.tools.shell.sandbox import sandbox_problem
 
 MAX_SECONDS = 3_600
 MAX_COMMAND_BYTES = 120_000  # Linux takes 128 KiB in one argument.
@@ -45,4 +45,5 @@ async def shell(
         preview=command,
         person_only=call.tainted or finished.outside,
         output=finished.report(),
+        outside=finished.outside,
     )

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from coterie.tools.files.disk import replace_file
 from coterie.tools.repository import small_text
-from coterie.tools.shell.layout import Layout, is_placeholder
+from coterie.tools.sandbox.layout import Layout, is_placeholder
 
 _SECTION = re.compile(r'\[(\w+)(?: "[^"\\]*")?\]')
 _SETTING = re.compile(r"(\w+) = [^\\]*")
@@ -30,8 +30,8 @@ def guarded(layout: Layout, roots: Iterable[Path], blank: Path) -> Iterator[list
     """
     notes: list[str] = []
     known = {repository.top for repository in layout.repositories}
-    without_git = [root for root in roots if root not in known and layout.writable(root)]
-    new_markers = [root / ".git" for root in without_git if not (root / ".git").is_file()]
+    markers = (root / ".git" for root in roots if root not in known)
+    new_markers = [git for git in markers if layout.writable(git) and git not in layout.links]
     redirects = [found.common / "commondir" for found in layout.repositories]
     redirects += [
         path

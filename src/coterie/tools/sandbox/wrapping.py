@@ -11,7 +11,7 @@ from pathlib import Path
 
 from coterie.domain.tools import Seat
 from coterie.tools.places import places_of
-from coterie.tools.shell.layout import ROOT, Access, Layout, without_secrets
+from coterie.tools.sandbox.layout import ROOT, Access, Layout, without_secrets
 
 MACOS = sys.platform == "darwin"
 _MACH_SERVICES = (

@@ -116,7 +116,6 @@ def for_command(places: Places, wide: bool, cache: Path, temp: Path) -> Layout:
         layout.sources[real("/tmp")] = temp
         layout.reveal([places.user, Path("/run/current-system")])
         layout.allow_writing(cache)
-        layout.allow_writing(temp)
     _open_workspace(layout, places)
     if not wide:
         layout.hide(places.credentials.paths)
@@ -125,6 +124,9 @@ def for_command(places: Places, wide: bool, cache: Path, temp: Path) -> Layout:
         layout.protect(path)
     for repository in layout.repositories:
         _protect_pointers(layout, repository)
+    for marker in (root / ".git" for root in places.roots.paths):
+        if marker.is_symlink() or marker.is_file():
+            layout.protect(marker)
     layout.pin()
     return layout
 
