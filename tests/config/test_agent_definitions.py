@@ -29,6 +29,7 @@ def read(path):
         "tools: Read, Grep",
         "tools: read_file, grep  # no more",
         "Tools:Read Grep",
+        "tools:\xa0Read,\xa0Grep",
         'tools: ["Read", "Grep"]',
         "tools: 'Read, Grep,'",
         "tools:\n  - Read\n  # - Bash\n  - 'Grep'",

@@ -1,3 +1,4 @@
+import asyncio
 import os
 import shutil
 
@@ -81,7 +82,7 @@ async def test_a_change_is_seen_by_the_very_next_request(files, repo, tmp_path, 
     async def tools_after(change, name):
         first = await files.roster(repo)
         # Go on until the files are old enough for the cache to trust their times.
-        while not files._scans[str(agents)].is_current(files._clock.now()):
+        while not files._scans[str(agents)].is_current():
             assert await files.roster(repo) is first
         change()
         agent = (await files.roster(repo)).get(name)
@@ -94,6 +95,22 @@ async def test_a_change_is_seen_by_the_very_next_request(files, repo, tmp_path, 
     for tool in ("Glob", "Grep") * 5:
         write(linked, f"tools: {tool}")
         assert (await files.roster(repo)).get("linked").tools == (tool.lower(),)
+
+
+async def test_an_edit_that_the_kernel_does_not_announce_is_found_later(user, repo, tmp_path):
+    clock = FakeClock()
+    files, agents = AgentFiles(user, clock), repo / ".claude/agents"
+    for number in range(30):
+        write(agents / f"a{number}.md")
+    # Like a write from another machine, one through a hard link raises no event in the folder.
+    os.link(agents / "a0.md", tmp_path / "elsewhere.md")
+    await files.roster(repo)
+    while not files._scans[str(agents)].is_current():
+        await files.roster(repo)
+    write(tmp_path / "elsewhere.md", "tools: Grep")
+    clock.advance(folder.RESCAN_SECONDS)
+    while (await files.roster(repo)).get("a0").tools != ("grep",):
+        await asyncio.sleep(0)
 
 
 async def test_a_thousand_agents_fit_the_prompt_and_stay_findable(files, repo):

@@ -65,6 +65,7 @@ def test_the_examples_in_the_docs_load(live):
     "saved",
     [
         "\ufeff" + TEAM,
+        TEAM.replace("    home:", "    description:\n    home:"),
         TEAM.replace("\n", "\r\n"),
         "---\n" + TEAM.replace("\n", "  \n\n"),
         TEAM.replace("read-only", "Read-Only").replace("report_home: off", "report_home: false"),
@@ -121,6 +122,7 @@ def test_every_mistake_comes_at_once_with_its_line(mistakes, home):
         ("    description: a: b", "Not valid YAML"),
         ("    description: !include x", "tags"),
         ("\tdescription: a", "tab"),
+        ("    description:\xa0a\n    effort: low", "Line 4 has a no-break space"),
         ("  ops: {}", "required"),
         ("  ops: {model: acp/none}", "acp_agents"),
         ("  ../up: {model: demo/x}", "A name has"),
@@ -155,7 +157,7 @@ def test_every_mistake_comes_at_once_with_its_line(mistakes, home):
 def test_one_mistake_gives_one_message(mistakes, addition, message):
     (found,) = mistakes(LEAD + addition + "\n")
     assert message in found.message
-    assert found.line in (2, 4)
+    assert found.line in (2, 4, 5)
 
 
 @pytest.mark.parametrize(

@@ -112,17 +112,17 @@ def read_export(data: bytes) -> Offer:
         document = msgspec.json.decode(data.decode("utf-8-sig"))
         if not isinstance(document, dict) or document.get("format") != FORMAT:
             raise Invalid("This is not an exported agent. Make one with `coterie agents export`.")
-        if (version := document.get("version")) != VERSION:
+        if (version := document.get("version")) not in (VERSION, str(VERSION)):
             raise Invalid(
                 f"This file has version {version!r}, and this Coterie reads version {VERSION}. "
                 "Upgrade Coterie, or export the agent again."
             )
-        file = msgspec.convert(document, _File)
+        file = msgspec.convert(document, _File, strict=False)
         for field in file.settings:
             if field not in PORTABLE:
                 raise Invalid(f"An export cannot set {field!r}. {suggest(field, PORTABLE)}")
         values = {**file.settings, "name": file.name, "soul": file.soul}
-        offer = Offer(msgspec.convert(values, AgentSettings))
+        offer = Offer(msgspec.convert(values, AgentSettings, strict=False))
     except UnicodeDecodeError as error:
         raise Invalid("The agent's file is not UTF-8 text. Save it as UTF-8.") from error
     except (msgspec.DecodeError, RecursionError) as error:

@@ -42,7 +42,7 @@ def read_config(text: str, report: Report) -> tuple[Config, set[str]]:
             report.lines[()] = root.start_mark.line + 1
             return reader.read(root, types.type_info(Config), ()), reader.variables
     except MarkedYAMLError as error:
-        report.error((), _syntax_message(error), error.problem_mark.line + 1)
+        report.error((), _syntax_message(error, text), error.problem_mark.line + 1)
     except YAMLError:
         report.error((), "Holds control characters. Save it as plain UTF-8 text.")
     except (RecursionError, _TooLarge):
@@ -50,10 +50,13 @@ def read_config(text: str, report: Report) -> tuple[Config, set[str]]:
     return Config(), set()
 
 
-def _syntax_message(error: MarkedYAMLError) -> str:
+def _syntax_message(error: MarkedYAMLError, text: str) -> str:
     # Not str(error): that quotes the line, which may hold a pasted key.
     if "'\\t'" in error.problem:
         return "YAML does not allow a tab here. Use spaces."
+    if pasted := re.search(r"(?m)^ *(?:-|[\w-]+:)?\xa0", text):
+        line = text.count("\n", 0, pasted.start()) + 1
+        return f"Line {line} has a no-break space, as pasted text often does. Retype it."
     start = f" ({error.context}, line {error.context_mark.line + 1})" if error.context_mark else ""
     return (
         f"Not valid YAML: {error.problem}{start}. Check the indentation, "
@@ -171,6 +174,8 @@ class _Reader:
             if name not in fields:
                 hints.append(_unknown_field(name, fields, filled))
                 self.report.error((*key, name), hints[-1])
+            elif child.tag == _NULL and fields[name].default == "":
+                continue
             elif (value := self.read(child, fields[name].type, (*key, name))) is not _BAD:
                 values[name] = value
         for name, field in fields.items():

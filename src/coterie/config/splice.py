@@ -38,7 +38,7 @@ class _Node:
 
 def get(text: str, key: Key) -> Any:
     """What is written at `key`, with every scalar as a string; None if nothing is."""
-    found = _data(text)
+    found: Any = _data(text)
     for name in key:
         found = found.get(name) if isinstance(found, dict) else None
     return found

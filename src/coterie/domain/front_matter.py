@@ -63,7 +63,7 @@ def split(text: str, known: Collection[str]) -> tuple[list[Field], str] | None:
         return None
     if not (closing := _CLOSING.search(text, opening.end())):
         raise Invalid("The front matter never ends. Add a line of '---' after its last field.")
-    head = text[opening.end() : closing.start()]
+    head = text[opening.end() : closing.start()].replace("\xa0", " ")  # Pasted from a page.
     if head.lstrip("\n")[:1] in (" ", "\t"):
         head = textwrap.dedent(head)
     fields = [Field("", "")]  # Holds any lines before the first key.

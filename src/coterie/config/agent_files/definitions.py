@@ -173,8 +173,8 @@ class _Draft:
 
     def finish(self) -> Subagent:
         name = " ".join(self.values.pop("name", self.path.stem).split())
-        if not name or len(name) > MAX_NAME or not name.isprintable():
-            raise Invalid(f"The name must be one line of up to {MAX_NAME} characters.")
+        if not name or len(name) > MAX_NAME or re.search(r"[\x00-\x1f\x7f-\x9f]", name):
+            raise Invalid(f"The name must be plain text of up to {MAX_NAME} characters.")
         return Subagent(
             name=name,
             tools=self.tools,

@@ -38,6 +38,7 @@ class AgentFiles:
         self._scans: dict[str, Scan] = {}
         self._built: dict[tuple[object, ...], _Built] = {}
         self._scanning = asyncio.Lock()
+        self._routine: asyncio.Task[Scan] | None = None  # A rescan that no request waits for.
 
     async def roster(self, workspace: Path) -> Roster:
         """The sub-agents as the files stand now: the same object until one of them changes."""
@@ -58,12 +59,18 @@ class AgentFiles:
         return built.roster
 
     async def _current(self, root: str) -> Scan:
-        if (known := self._scans.get(root)) and known.is_current(self._clock.now()):
-            return known
+        known = self._scans.get(root)
+        if known is None or not known.is_current():
+            return await self._rescan(root, known)
+        if known.is_due(self._clock.now()) and (self._routine is None or self._routine.done()):
+            self._routine = asyncio.create_task(self._rescan(root, known))
+        return known
+
+    async def _rescan(self, root: str, outdated: Scan | None) -> Scan:
         async with self._scanning:
-            # Another run may have scanned while this one waited.
-            if (known := self._scans.get(root)) and known.is_current(self._clock.now()):
-                return known
+            known = self._scans.get(root)
+            if known and known is not outdated and known.is_current():
+                return known  # Another run scanned while this one waited.
             fresh = await asyncio.to_thread(scan, root, self._clock.now(), known)
             return _keep(self._scans, root, fresh)
 

@@ -35,14 +35,14 @@ class Scan:
     at: float
     tripwire: Tripwire | None
 
-    def is_current(self, now: float) -> bool:
+    def is_current(self) -> bool:
         if self.tripwire is None:
             return _unchanged(self.stamps)
-        return (
-            not self.tripwire.tripped()
-            and abs(now - self.at) < RESCAN_SECONDS
-            and stamp(self.root) == self.stamps[self.root]  # A folder above it may have moved.
-        )
+        # The stamp tells if a folder above the root has moved.
+        return not self.tripwire.tripped() and stamp(self.root) == self.stamps[self.root]
+
+    def is_due(self, now: float) -> bool:
+        return self.tripwire is not None and abs(now - self.at) >= RESCAN_SECONDS
 
 
 def scan(root: str, now: float, previous: Scan | None) -> Scan:
@@ -68,6 +68,8 @@ def scan(root: str, now: float, previous: Scan | None) -> Scan:
         tripwire = set_tripwire(watched)
         if not _unchanged(stamps):  # An edit came before the wire was in place.
             tripwire = None
+    if previous and previous.tripwire:
+        previous.tripwire.close()
     return Scan(findings, stamps, root, now, tripwire)
 
 

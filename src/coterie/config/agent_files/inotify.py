@@ -21,10 +21,14 @@ class Tripwire:
     def __init__(self, descriptor: int) -> None:
         self._poll = select.poll()
         self._poll.register(descriptor, select.POLLIN)
-        weakref.finalize(self, os.close, descriptor)
+        self._close = weakref.finalize(self, os.close, descriptor)
 
     def tripped(self) -> bool:
-        return bool(self._poll.poll(0))
+        return bool(self._poll.poll(0)) or not self._close.alive
+
+    def close(self) -> None:
+        """This waits on the kernel for some milliseconds, so keep it off the event loop."""
+        self._close()
 
 
 def set_tripwire(paths: Iterable[str]) -> Tripwire | None:
