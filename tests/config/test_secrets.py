@@ -28,14 +28,14 @@ def test_every_kind_of_secret_is_hidden(live, home):
     assert secrets.names() == {"ODD", "MINE", "GROQ_API_KEY", "PGPASSWORD", "DB"}
 
 
-def test_ordinary_text_is_left_alone(live):
+def test_ordinary_text_is_left_alone(live, tmp_path):
     dotenv = (
         "PORT=8080\nDEBUG=true\nMODEL=claude-sonnet-5-5\nHOST=http://127.0.0.1:11434\n"
         "DATA=/srv/internationalization/data\nLOCAL_KEY=not-needed\nPATH=/usr/local/bin\n"
         "DATABASE_URL=postgresql://postgres:postgres@db/app\n"
     )
-    secrets = live(dotenv=dotenv, MAX_TOKENS="20000000").secrets
-    text = dotenv + "20000000 rows in postgres"
+    secrets = live(dotenv=dotenv, MAX_TOKENS="20000000", SSH_KEY=str(tmp_path)).secrets
+    text = dotenv + f"20000000 rows in postgres, under {tmp_path}"
     assert secrets.redact(text) == text.replace(":postgres@", ":[redacted]@")
     assert "PATH" not in secrets.names()
 

@@ -1,6 +1,7 @@
 """The environment over `.env`: which variables are secret, and hiding their values."""
 
 import io
+import os
 import re
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
@@ -98,7 +99,7 @@ class SecretStore:
                     hidden |= _password_forms(password)
                 if name in named or is_secret_name(name) or (name in dotenv and _is_key(value)):
                     names.add(name)
-                    if not is_placeholder(value):
+                    if not is_placeholder(value) and not _is_path(value):
                         hidden[value] = REDACTED
         self._names = frozenset(names - _ORDINARY)
         # Longest first, so that a secret that contains another leaves no remainder.
@@ -117,6 +118,11 @@ class SecretStore:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, SecretStore) and vars(self) == vars(other)
+
+
+def _is_path(value: str) -> bool:
+    """A variable such as SSH_KEY says where a secret is kept, and is none itself."""
+    return os.path.isabs(value) and os.path.exists(value)
 
 
 def _is_key(value: str) -> bool:

@@ -3,6 +3,7 @@
 Loading and dumping would re-indent the file, move comments and turn +15551234 into a number.
 """
 
+import functools
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -167,12 +168,17 @@ def _verified(before: str, after: str, key: Key, wanted: Any) -> str:
 
 def _data(text: str) -> dict[str, Any]:
     try:
-        data = YAML(typ="base", pure=True).load(text) or {}
+        data = _parsed(text) or {}
         if isinstance(data, dict):
             return dict(_blank_empty(data))
     except (YAMLError, RecursionError):
         pass
     raise Conflict("config.yaml cannot be read, so nothing was changed. Run `coterie doctor`.")
+
+
+@functools.lru_cache(maxsize=2)  # An edit looks at the same text several times.
+def _parsed(text: str) -> Any:
+    return YAML(typ="base", pure=True).load(text)
 
 
 def _blank_empty(data: Any) -> Any:
