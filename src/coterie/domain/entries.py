@@ -24,6 +24,7 @@ class User(_Entry, frozen=True):
     origin: Literal["brief", "steer", "feedback", "note"] = "note"
     by_person: bool = False
     tainted: bool = False
+    stored: str = ""  # The id of the whole text, when `text` is an excerpt.
 
 
 class Assistant(_Entry, frozen=True):
@@ -62,6 +63,7 @@ class Asked(_Entry, frozen=True):
     call_id: str
     task_id: str
     approval: Approval | None = None
+    of_person: bool = False
 
 
 class Ended(_Entry, frozen=True):
@@ -82,6 +84,7 @@ class Summary(_Entry, frozen=True):
 
     text: str
     kept: tuple[Message, ...] = ()
+    tainted: bool = False
 
 
 class Marker(_Entry, frozen=True):

@@ -29,10 +29,11 @@ class Journal(Meter, Protocol):
     async def sync(self) -> None:
         """Return once everything recorded is on disk."""
 
-    async def ask(
-        self, key: str, request: Request, call_id: str, approval: Approval | None = None
-    ) -> str:
-        """Open a child task for a call and return its id. A repeated `key` finds the same task."""
+    async def ask(self, key: str, request: Request) -> str:
+        """Open a child task and return its id. A repeated `key` finds the same task.
+
+        Raises `Interrupt` when the request's limits do not allow another.
+        """
 
     async def outcome(self, task_id: str) -> Outcome | None:
         """How a task that this one asked has ended, if it has."""
@@ -73,6 +74,8 @@ class Job:
     journal: Journal
     toolbox: Toolbox
     chain: tuple[str, ...]
+    window: int  # Of the first model, in tokens.
+    result_bytes: int  # A longer result reaches the model as an excerpt.
     max_turns: int
     effort: Effort | None
     persona: str  # The system prompt's part that the owner wrote; an edit applies at once.

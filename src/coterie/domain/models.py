@@ -1,6 +1,6 @@
 """What the model loop needs from providers."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, Protocol
 
 from msgspec import Struct
@@ -101,5 +101,8 @@ class Models(Protocol):
 
         Raises `ModelError`, or `Interrupt(Wait(QUOTA, until=...))` when only a quota is in the way.
         """
+
+    async def warm(self, models: Iterable[str]) -> None:
+        """Load what these models need, off the event loop."""
 
     def describe(self, model: str) -> ModelInfo: ...

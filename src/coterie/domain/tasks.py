@@ -110,6 +110,8 @@ class Grant(Struct, frozen=True, kw_only=True, omit_defaults=True):
     under: tuple[str, ...] = ()  # Requesters whose configured permission also caps it.
     toolsets: tuple[str, ...] | None = None  # None is all of the agent's.
     approver: str | None = None  # The person who can be asked, if any.
+    daily_usd: float | None = None  # Caps on its agent's day, where the agent sets none.
+    daily_tokens: int | None = None
     subagent: bool = False  # A sub-agent opens no tasks and asks no questions.
 
 
@@ -142,6 +144,7 @@ class Request(Struct, frozen=True, kw_only=True):
     project: str | None = None  # None is the parent's project.
     replies: bool = False  # Its outcome is posted in the thread.
     background: bool = False  # Nobody waits; its outcome gives the parent one new turn.
+    awaited: bool = True  # It stops when its parent ends, unless this is off or it is background.
     pool: str | None = None  # At most `pool_size` tasks of a pool run at once.
     pool_size: int = 0
     priority: int = 0  # Higher goes first within a pool.
@@ -180,3 +183,9 @@ class Task(Struct, frozen=True, kw_only=True):
     outcome: Outcome | None
     created_at: float
     settled_at: float | None
+
+    @property
+    def title(self) -> str:
+        """The start of its brief, on one line."""
+        line = self.brief[:1000].strip().partition("\n")[0]
+        return line if len(line) <= 120 else f"{line[:119]}…"

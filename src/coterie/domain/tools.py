@@ -79,6 +79,11 @@ class Seat:
         )
 
     @property
+    def leads(self) -> bool:
+        """Whether it may open tasks. A sub-agent may not, even one that a person runs directly."""
+        return not (self.task.spec.grant.subagent or self.task.spec.subagent)
+
+    @property
     def toolsets(self) -> tuple[str, ...]:
         granted = self.task.spec.grant.toolsets
         return tuple(name for name in self.agent.toolsets if granted is None or name in granted)
@@ -107,6 +112,7 @@ class Tool:
     risk: Risk
     run: Callable[[Call, Arguments], Awaitable[Returned]]
     intent: Callable[[Call, Arguments], Intent]
+    pure: bool = False  # It writes nothing itself, which saves storing the call before it runs.
 
 
 class Toolset(Protocol):

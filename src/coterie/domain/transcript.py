@@ -52,6 +52,8 @@ class Transcript:
         self.tainted = tainted
         self.messages: list[Message] = []
         self.tokens = 0
+        self._file_bytes = 0
+        self.measured_tokens = 0  # What the provider counted at the latest reply.
         self.prefix: Prefix | None = None
         self.markers: dict[str, str] = {}
         self.has_excerpts = False
@@ -60,18 +62,22 @@ class Transcript:
         self._started: set[str] = set()
         self._supplied: list[str] = []
 
+    @property
+    def size(self) -> int:
+        """Roughly the bytes that it takes in memory."""
+        return 4 * self.tokens + self._file_bytes
+
     def add(self, entry: Entry) -> None:
         self.length += 1
         match entry:
             case User():
-                self.tainted |= entry.tainted
-                if entry.by_person:
-                    self._supplied.append(entry.text)
+                self._note_source(entry)
                 self._close_calls(PENDING)
                 self._append(entry)
             case Assistant():
                 self._close_calls(PENDING)
                 self._append(entry)
+                self.measured_tokens = entry.context_tokens
                 self._open = dict.fromkeys(call.id for call in entry.calls)
             case ToolResult():
                 self._add_result(entry)
@@ -97,11 +103,14 @@ class Transcript:
             for found in _URL.findall(text)
         )
 
+    def _note_source(self, message: User | ToolResult) -> None:
+        self.tainted |= message.tainted
+        self.has_excerpts |= bool(message.stored)
+        if message.by_person if isinstance(message, User) else message.outside:
+            self._supplied.append(message.text)
+
     def _add_result(self, result: ToolResult) -> None:
-        self.tainted |= result.tainted
-        self.has_excerpts |= bool(result.stored)
-        if result.outside:
-            self._supplied.append(result.text)
+        self._note_source(result)
         if result.call_id in self._open:
             self._open[result.call_id] = result
             if all(self._open.values()):
@@ -125,19 +134,19 @@ class Transcript:
         self.tokens += message_tokens(message)
         if isinstance(message, Assistant):
             self.call_names.update((call.id, call.name) for call in message.calls)
+        else:
+            self._file_bytes += sum(len(file.data) for file in message.files)
 
     def _restart(self, summary: Summary) -> None:
         self.messages, self.tokens, self.prefix = [], 0, None
         self.call_names, self._open, self._supplied = {}, {}, []
-        self.has_excerpts = False
+        self.has_excerpts, self.measured_tokens, self._file_bytes = False, 0, 0
+        self.tainted |= summary.tainted
         self._append(User(f"[Summary of the conversation so far]\n{summary.text}"))
         for message in summary.kept:
             self._append(message)
-            if isinstance(message, ToolResult):
-                self.has_excerpts |= bool(message.stored)
-                self._supplied += [message.text] if message.outside else []
-            elif isinstance(message, User) and message.by_person:
-                self._supplied.append(message.text)
+            if not isinstance(message, Assistant):
+                self._note_source(message)
 
 
 def _plain(url: str) -> str:
@@ -158,6 +167,8 @@ class Progress:
         self.started: set[str] = set()
         self.asked: dict[str, list[Asked]] = {}
         self.repeats = 0  # Replies in a row that made the same calls and got the same results.
+        self.failing = False  # Every call of the latest reply failed.
+        self.cut_short = 0  # Replies in a row that stopped at the output limit.
         self.steps = 0  # Replies ever, retries included, which makes a call's key unique.
         self._step: dict[str, tuple[str, ...]] = {}
         self._previous_step: list[tuple[str, ...]] = []
@@ -170,8 +181,11 @@ class Progress:
                 self.briefed |= entry.origin == "brief"
                 self.rejections += entry.origin == "feedback"
                 self.reply, self.ended = None, False
+                if entry.origin == "steer":
+                    self.turns = self.repeats = 0
             case Assistant():
-                continued = self.last_text if self.reply and self.reply.truncated else ""
+                continued = self.last_text if self.cut_short else ""
+                self.cut_short = self.cut_short + 1 if entry.truncated and not entry.calls else 0
                 self.last_text = continued + entry.text or self.last_text
                 self.turns += 1
                 self.steps += 1
@@ -187,7 +201,7 @@ class Progress:
                 self._finish(entry)
             case Ended():
                 self.ended, self.reply = True, None
-                self.turns = self.rejections = self.repeats = 0
+                self.turns = self.rejections = self.repeats = self.cut_short = 0
                 self.open, self.started, self.asked = {}, set(), {}
 
     def _finish(self, result: ToolResult) -> None:
@@ -196,7 +210,8 @@ class Progress:
         self.asked.pop(result.call_id, None)
         if call is None:
             return
-        self._step[call.id] = (call.name, call.arguments, result.text)
+        self._step[call.id] = (call.name, call.arguments, "" if result.error else result.text)
+        self.failing = result.error and (self.failing or len(self._step) == 1)
         if not self.open:
             step = sorted(self._step.values())
             self.repeats = self.repeats + 1 if step == self._previous_step else 1

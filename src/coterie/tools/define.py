@@ -20,10 +20,13 @@ class Definition:
     the same arguments as the function and tells the policy what the call would do.
     """
 
-    def __init__(self, function: Function, risk: Risk, intent: Callable[..., Intent] | None):
+    def __init__(
+        self, function: Function, risk: Risk, intent: Callable[..., Intent] | None, pure: bool
+    ):
         self._function = function
         self._risk = risk
         self._intent = intent
+        self._pure = pure
 
     def bind(self, *owner: object) -> Tool:
         """The tool itself. For a method, pass its instance."""
@@ -43,7 +46,7 @@ class Definition:
         if schema.get("required"):
             parameters["required"] = schema["required"]
         description = " ".join((self._function.__doc__ or "").split())
-        return Tool(ToolSpec(name, description, parameters), self._risk, run, intent)
+        return Tool(ToolSpec(name, description, parameters), self._risk, run, intent, self._pure)
 
     @cached_property
     def _arguments(self) -> type[msgspec.Struct]:
@@ -68,9 +71,9 @@ class Definition:
 
 
 def tool(
-    risk: Risk, intent: Callable[..., Intent] | None = None
+    risk: Risk, intent: Callable[..., Intent] | None = None, *, pure: bool = False
 ) -> Callable[[Function], Definition]:
-    return lambda function: Definition(function, risk, intent)
+    return lambda function: Definition(function, risk, intent, pure)
 
 
 def bind_all(owner: object) -> Sequence[Tool]:

@@ -1,0 +1,29 @@
+"""What every action works with."""
+
+from dataclasses import dataclass
+
+from coterie.config.agent_files import AgentFiles
+from coterie.config.live import LiveSettings
+from coterie.domain.clock import Clock
+from coterie.domain.home import Home
+from coterie.domain.settings import Config
+from coterie.store.database import Database
+from coterie.store.feed import Feed
+from coterie.tasks.engine import Engine
+
+
+@dataclass(frozen=True, slots=True)
+class Core:
+    """Write through `engine` whenever a task may change, so that waiters and workers hear of it."""
+
+    home: Home
+    settings: LiveSettings
+    agent_files: AgentFiles
+    clock: Clock
+    db: Database
+    feed: Feed
+    engine: Engine
+
+    @property
+    def config(self) -> Config:
+        return self.settings.config

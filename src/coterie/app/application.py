@@ -1,0 +1,81 @@
+"""Builds a running Coterie out of its parts."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Mapping
+from dataclasses import dataclass
+
+from coterie.actions.core import Core
+from coterie.agent.compaction import Compactor
+from coterie.agent.loop import AgentLoop
+from coterie.agent.reviewer import Reviewer
+from coterie.app.toolsets import Toolsets, toolset_names
+from coterie.chats.platforms import channel_types
+from coterie.config.agent_files import AgentFiles
+from coterie.config.home import create_home, find_home, owner_token, user_home
+from coterie.config.known import Known
+from coterie.config.live import LiveSettings
+from coterie.domain.clock import Clock, SystemClock
+from coterie.domain.execution import Executor
+from coterie.models.presets import PRESETS, plugin_names
+from coterie.models.provider import Provider
+from coterie.models.router import Router
+from coterie.store.events import latest_cursor
+from coterie.store.feed import Feed
+from coterie.store.sqlite import SqliteDatabase
+from coterie.tasks.engine import Engine
+from coterie.worker.checks import run_check
+from coterie.worker.jobs import Jobs
+from coterie.worker.runs import Runner
+from coterie.worker.worker import Worker
+
+
+@dataclass(frozen=True)
+class Application:
+    core: Core
+    worker: Worker
+    models: Router
+
+
+def load_settings(environ: Mapping[str, str]) -> LiveSettings:
+    home = find_home(environ)
+    create_home(home)
+    owner_token(home, environ)
+    known = Known([*PRESETS, *plugin_names()], toolset_names(), channel_types())
+    return LiveSettings(home, environ, known)
+
+
+@contextlib.asynccontextmanager
+async def open_core(settings: LiveSettings, clock: Clock | None = None) -> AsyncIterator[Core]:
+    """Storage and the engine, with nothing that runs tasks."""
+    clock = clock or SystemClock()
+    db = SqliteDatabase(settings.home.database, clock)
+    async with contextlib.AsyncExitStack() as exits:
+        exits.push_async_callback(db.close)
+        feed = Feed(db, await db.read(latest_cursor))
+        exits.callback(feed.close)
+        agent_files = AgentFiles(user_home(settings.environ), clock)
+        yield Core(settings.home, settings, agent_files, clock, db, feed, Engine(db, feed))
+
+
+@contextlib.asynccontextmanager
+async def open_worker(
+    core: Core, *, adopted_only: bool = False, providers: Mapping[str, Provider] | None = None
+) -> AsyncIterator[Application]:
+    """Runs tasks until it exits, and then hands the unfinished ones back."""
+    async with contextlib.AsyncExitStack() as exits:
+        models = Router(core.settings, core.clock, providers or {})
+        exits.push_async_callback(models.close)
+        toolsets = Toolsets(core)
+        exits.push_async_callback(toolsets.close)
+        executors: dict[str, Executor] = {
+            "model": AgentLoop(models),
+            "compact": Compactor(models),
+            "reviewer": Reviewer(models),
+        }
+        jobs = Jobs(core, models, executors, toolsets.for_seat, run_check)
+        worker = Worker(core, Runner(core, jobs), adopted_only=adopted_only)
+        exits.push_async_callback(worker.stop)
+        await worker.start()
+        exits.callback(asyncio.create_task(core.settings.watch()).cancel)
+        yield Application(core, worker, models)

@@ -1,0 +1,87 @@
+"""The small transaction interface that every transition and view is written against.
+
+SQL is portable: `?` placeholders, integers for booleans, JSON as text. A function given to
+`write` or `read` is synchronous, and acts outside the database only through `Tx.after`.
+"""
+
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, Protocol, TypeVar
+
+import msgspec
+
+from coterie.domain.tasks import Task
+
+T = TypeVar("T")
+Row = Sequence[Any]
+Run = Callable[[str, Sequence[Any]], list[Row]]
+
+
+class Reader:
+    def __init__(self, run: Run, dialect: str, now: float) -> None:
+        self._run = run
+        self.dialect = dialect  # `sqlite` or `postgres`.
+        self.now = now
+
+    def rows(self, sql: str, *arguments: Any) -> list[Row]:
+        return self._run(sql, arguments)
+
+    def row(self, sql: str, *arguments: Any) -> Row | None:
+        rows = self._run(sql, arguments)
+        return rows[0] if rows else None
+
+    def column(self, sql: str, *arguments: Any) -> list[Any]:
+        return [row[0] for row in self._run(sql, arguments)]
+
+    def value(self, sql: str, *arguments: Any) -> Any:
+        rows = self._run(sql, arguments)
+        return rows[0][0] if rows else None
+
+
+class Tx(Reader):
+    """One transaction. Transactions behave as if they ran one after another."""
+
+    def __init__(self, run: Run, dialect: str, now: float) -> None:
+        super().__init__(run, dialect, now)
+        self.changed: list[Task] = []  # Each task whose status it changed, as it then was.
+        self.emitted = False
+        self._callbacks: list[Callable[[bool], None]] = []
+
+    def execute(self, sql: str, *arguments: Any) -> None:
+        self._run(sql, arguments)
+
+    def after(self, callback: Callable[[bool], None]) -> None:
+        """Call back once it is over, with whether it committed."""
+        self._callbacks.append(callback)
+
+    def finish(self, committed: bool) -> None:
+        for callback in self._callbacks:
+            callback(committed)
+
+
+class Database(Protocol):
+    def write(self, change: Callable[[Tx], T], *, durable: bool = True) -> Awaitable[T]:
+        """Apply `change` whole or not at all, even if the caller is cancelled meanwhile.
+
+        Without `durable`, the result may come a few milliseconds before the commit.
+        Raises `Unavailable` when storage fails.
+        """
+
+    async def read(self, view: Callable[[Reader], T]) -> T:
+        """A few indexed lookups in one snapshot."""
+
+    async def scan(self, view: Callable[[Reader], T]) -> T:
+        """Like `read`, for work that is too long for the event loop."""
+
+    def on_events(self, callback: Callable[[], None]) -> None:
+        """Call back when any process may have committed events."""
+
+    async def close(self) -> None: ...
+
+
+def to_json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def marks(values: Sequence[object]) -> str:
+    """The placeholders for `IN (...)`."""
+    return ", ".join("?" * len(values))

@@ -1,0 +1,236 @@
+"""One SQLite file with group commit.
+
+Statements run on the event loop, where they take microseconds and do not compete for the GIL.
+Only what can block, taking the write lock and syncing a commit, runs on the writer thread.
+"""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import apsw
+
+from coterie.domain.clock import Clock
+from coterie.domain.errors import Unavailable
+from coterie.store.database import Reader, Row, Run, T, Tx
+from coterie.store.migrate import migrate
+
+_LOCK_WAIT_MS = 30_000
+_LAZY_COMMIT_SECONDS = 0.01
+_OTHER_PROCESS_POLL_SECONDS = 0.1
+_BATCH = 128
+_STORAGE_FAULTS = (
+    apsw.FullError,
+    apsw.IOError,
+    apsw.BusyError,
+    apsw.ReadOnlyError,
+    apsw.CantOpenError,
+    apsw.CorruptError,
+    apsw.NotADBError,
+)
+
+
+@dataclass(slots=True)
+class _Write:
+    change: Callable[[Tx], Any]
+    future: asyncio.Future[Any]
+    durable: bool
+    tx: Tx | None = None
+    result: Any = None
+
+
+class SqliteDatabase:
+    def __init__(self, path: Path, clock: Clock) -> None:
+        self._path = path
+        self._clock = clock
+        self._loop = asyncio.get_running_loop()
+        path.touch(mode=0o600)
+        try:
+            self._writer = self._connect()
+            self._writer.pragma("journal_mode", "wal")
+            self._writer.pragma("synchronous", "full")
+            self._migrate()
+            self._writer.set_busy_timeout(0)
+            self._reader = self._connect()
+        except _STORAGE_FAULTS as error:
+            raise self._unavailable(error) from error
+        self._run = _runner(self._writer)
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="coterie-commit")
+        self._queue: list[_Write] = []
+        self._applied: list[_Write] = []
+        self._wake = asyncio.Event()
+        self._lazy_timer: asyncio.TimerHandle | None = None
+        self._commit_due = False
+        self._closing = False
+        self._listeners: list[Callable[[], None]] = []
+        self._writing = asyncio.create_task(self._write_batches())
+        self._watching = asyncio.create_task(self._watch_other_processes())
+
+    def write(self, change: Callable[[Tx], T], *, durable: bool = True) -> Awaitable[T]:
+        if self._closing:
+            raise Unavailable("Coterie is shutting down. Try again once it has restarted.")
+        future: asyncio.Future[T] = self._loop.create_future()
+        self._queue.append(_Write(change, future, durable))
+        self._wake.set()
+        return future
+
+    async def read(self, view: Callable[[Reader], T]) -> T:
+        return self._view(self._reader, view)
+
+    async def scan(self, view: Callable[[Reader], T]) -> T:
+        def on_own_connection() -> T:
+            with contextlib.closing(self._connect()) as connection:
+                return self._view(connection, view)
+
+        return await asyncio.to_thread(on_own_connection)
+
+    def on_events(self, callback: Callable[[], None]) -> None:
+        self._listeners.append(callback)
+
+    async def close(self) -> None:
+        self._closing = True
+        self._watching.cancel()
+        self._hurry()
+        await self._writing
+        self._thread.shutdown()
+        self._reader.close()
+        self._writer.close()
+
+    def _connect(self) -> apsw.Connection:
+        connection = apsw.Connection(str(self._path), statementcachesize=400)
+        connection.set_busy_timeout(_LOCK_WAIT_MS)
+        return connection
+
+    def _migrate(self) -> None:
+        self._writer.execute("BEGIN IMMEDIATE")
+        migrate(Tx(_runner(self._writer), "sqlite", self._clock.now()))
+        self._writer.execute("COMMIT")
+
+    def _view(self, connection: apsw.Connection, view: Callable[[Reader], T]) -> T:
+        try:
+            with connection:
+                result = view(Reader(_runner(connection), "sqlite", self._clock.now()))
+        except _STORAGE_FAULTS as error:
+            raise self._unavailable(error) from error
+        return result
+
+    async def _write_batches(self) -> None:
+        while self._queue or self._applied or not self._closing:
+            if not self._queue and not self._closing:
+                await self._wake.wait()
+            self._wake.clear()
+            batch, self._queue = self._queue[:_BATCH], self._queue[_BATCH:]
+            try:
+                if batch and not self._writer.in_transaction:
+                    await self._begin()
+                for write in batch:
+                    self._apply(write)
+                await self._commit_when_due()
+            except apsw.Error as error:
+                self._abandon(batch, error)
+
+    async def _begin(self) -> None:
+        try:
+            self._writer.execute("BEGIN IMMEDIATE")
+        except apsw.BusyError:
+            await self._loop.run_in_executor(self._thread, self._wait_for_lock)
+
+    def _wait_for_lock(self) -> None:
+        self._writer.set_busy_timeout(_LOCK_WAIT_MS)
+        try:
+            self._writer.execute("BEGIN IMMEDIATE")
+        finally:
+            self._writer.set_busy_timeout(0)
+
+    def _apply(self, write: _Write) -> None:
+        write.tx = Tx(self._run, "sqlite", self._clock.now())
+        self._writer.execute("SAVEPOINT change")
+        try:
+            write.result = write.change(write.tx)
+        except _STORAGE_FAULTS:
+            raise
+        except Exception as error:
+            self._writer.execute("ROLLBACK TO change; RELEASE change")
+            _fail(write, error)
+            return
+        self._writer.execute("RELEASE change")
+        self._applied.append(write)
+        self._commit_due |= write.durable
+        if not write.durable and not write.future.done():
+            write.future.set_result(write.result)
+
+    async def _commit_when_due(self) -> None:
+        if self._applied and not (self._commit_due or self._closing):
+            if self._lazy_timer is None:
+                self._lazy_timer = self._loop.call_later(_LAZY_COMMIT_SECONDS, self._hurry)
+            return
+        self._commit_due = False
+        if self._lazy_timer:
+            self._lazy_timer.cancel()
+            self._lazy_timer = None
+        if self._writer.in_transaction:
+            await self._loop.run_in_executor(self._thread, self._commit)
+        applied, self._applied = self._applied, []
+        for write in applied:
+            if write.tx:
+                write.tx.finish(committed=True)
+            if not write.future.done():
+                write.future.set_result(write.result)
+        if any(write.tx and write.tx.emitted for write in applied):
+            self._tell_listeners()
+
+    def _commit(self) -> None:
+        self._writer.execute("COMMIT")
+
+    def _hurry(self) -> None:
+        self._commit_due = True
+        self._wake.set()
+
+    def _abandon(self, batch: list[_Write], error: Exception) -> None:
+        """A storage fault can undo the whole shared transaction, so all of it fails."""
+        if self._writer.in_transaction:
+            with contextlib.suppress(apsw.Error):
+                self._writer.execute("ROLLBACK")
+        applied, self._applied = self._applied, []
+        for write in (*applied, *batch):
+            _fail(write, self._unavailable(error))
+
+    def _unavailable(self, error: Exception) -> Unavailable:
+        return Unavailable(
+            f"Cannot use the database {self._path}: {error}. "
+            "Check its disk's free space and permissions, then try again."
+        )
+
+    def _tell_listeners(self) -> None:
+        for listener in self._listeners:
+            listener()
+
+    async def _watch_other_processes(self) -> None:
+        seen = None
+        while True:
+            await asyncio.sleep(_OTHER_PROCESS_POLL_SECONDS)
+            with contextlib.suppress(*_STORAGE_FAULTS):
+                version = self._reader.execute("PRAGMA data_version").get
+                if version != seen:
+                    seen = version
+                    self._tell_listeners()
+
+
+def _runner(connection: apsw.Connection) -> Run:
+    def run(sql: str, arguments: Sequence[Any]) -> list[Row]:
+        rows: list[Any] = connection.execute(sql, arguments).fetchall()
+        return rows
+
+    return run
+
+
+def _fail(write: _Write, error: Exception) -> None:
+    if write.tx:
+        write.tx.finish(committed=False)
+        write.tx = None
+    if not write.future.done():
+        write.future.set_exception(error)

@@ -1,0 +1,97 @@
+"""Sessions: append-only entries, and the mail on its way into them."""
+
+import msgspec
+
+from coterie.domain.entries import Assistant, Entry, User
+from coterie.domain.tasks import Task
+from coterie.store.database import Reader, Tx, to_json
+from coterie.store.events import emit
+
+
+def to_entry(body: str) -> Entry:
+    entry: Entry = msgspec.json.decode(body, type=Entry)
+    return entry
+
+
+def append(tx: Tx, session_id: str, seq: int, task_id: str | None, entry: Entry) -> None:
+    tx.execute(
+        "INSERT INTO entries (session_id, seq, task_id, type, at, body) VALUES (?, ?, ?, ?, ?, ?)",
+        *(session_id, seq, task_id, entry.__struct_config__.tag, tx.now, to_json(entry)),
+    )
+
+
+def entries_from(db: Reader, session_id: str, seq: int) -> list[Entry]:
+    bodies = db.column(
+        "SELECT body FROM entries WHERE session_id = ? AND seq >= ? ORDER BY seq", session_id, seq
+    )
+    entries: list[Entry] = msgspec.json.decode(f"[{','.join(bodies)}]", type=list[Entry])
+    return entries
+
+
+def latest_summary(db: Reader, session_id: str) -> int:
+    """The first entry that a model still needs."""
+    sql = "SELECT max(seq) FROM entries WHERE session_id = ? AND type = 'summary'"
+    return db.value(sql, session_id) or 0
+
+
+def entries_of(db: Reader, task: Task) -> list[tuple[float, Entry]]:
+    """One task's part of its session, with the time of each entry."""
+    rows = db.rows(
+        "SELECT at, body FROM entries WHERE session_id = ? AND seq >= ? AND task_id = ?"
+        " ORDER BY seq",
+        *(task.session_id, task.first_entry or 0, task.id),
+    )
+    return [(at, to_entry(body)) for at, body in rows]
+
+
+def last_text(db: Reader, task: Task) -> str:
+    texts = (entry.text for _, entry in entries_of(db, task)[::-1] if isinstance(entry, Assistant))
+    return next(filter(None, texts), "")
+
+
+def leave_note(tx: Tx, session_id: str, entry: Entry, task_id: str | None = None) -> None:
+    """Have `entry` appended when the session's next run starts. It starts no work."""
+    _send(tx, session_id, task_id, entry, steering=False)
+
+
+def leave_steering(tx: Tx, task: Task, entry: User) -> None:
+    """Have `entry` appended at this task's next step."""
+    _send(tx, task.session_id, task.id, entry, steering=True)
+    emit(tx, "steer", {}, task)
+
+
+def steering_for(db: Reader, task: Task) -> list[tuple[int, Entry]]:
+    rows = db.rows(
+        "SELECT seq, body FROM mail WHERE session_id = ? AND task_id = ? AND steering = 1"
+        " ORDER BY seq",
+        *(task.session_id, task.id),
+    )
+    return [(seq, to_entry(body)) for seq, body in rows]
+
+
+def deliver_notes(tx: Tx, session_id: str) -> int:
+    """Append the session's notes, and return its length. No run may hold the session."""
+    length: int = tx.value(
+        "SELECT coalesce(max(seq) + 1, 0) FROM entries WHERE session_id = ?", session_id
+    )
+    notes = tx.rows(
+        "SELECT seq, task_id, body FROM mail WHERE session_id = ? AND steering = 0 ORDER BY seq",
+        session_id,
+    )
+    for offset, (seq, task_id, body) in enumerate(notes):
+        append(tx, session_id, length + offset, task_id, to_entry(body))
+        discard_mail(tx, seq)
+    return length + len(notes)
+
+
+def discard_mail(tx: Tx, seq: int) -> None:
+    tx.execute("DELETE FROM mail WHERE seq = ?", seq)
+
+
+def _send(
+    tx: Tx, session_id: str | None, task_id: str | None, entry: Entry, steering: bool
+) -> None:
+    tx.execute(
+        "INSERT INTO mail (session_id, task_id, steering, body) VALUES (?, ?, ?, ?)",
+        *(session_id, task_id, int(steering), to_json(entry)),
+    )

@@ -1,0 +1,74 @@
+"""Wait: the second verb. A wait is a row, so it holds no slot and outlives the process."""
+
+from collections.abc import Sequence
+
+from coterie.domain.errors import Conflict
+from coterie.domain.tasks import Status, Task, Wait
+from coterie.store.database import Reader, Tx
+from coterie.tasks.rows import end_run, move, select_tasks
+
+
+def wait(tx: Tx, task: Task, until: Wait) -> Task:
+    """End the task's run. If all that it waits for has happened, it is queued at once."""
+    unsettled = [
+        target
+        for target in until.on
+        if tx.row("SELECT 1 FROM tasks WHERE id = ? AND settled_at IS NULL", target)
+    ]
+    add_waits(tx, task, unsettled)
+    end_run(tx, task, "waiting")
+    if not unsettled and (until.on or until.until is None):
+        return move(tx, task, Status.QUEUED, crashes=0)
+    return move(
+        *(tx, task, Status.WAITING),
+        waiting_on=until.reason.value,
+        waiting_detail=until.detail,
+        wake_at=until.until,
+        crashes=0,
+    )
+
+
+def add_waits(tx: Tx, task: Task, targets: Sequence[str], dependency: bool = False) -> None:
+    for target in targets:
+        if _reaches(tx, target, task.id):
+            raise Conflict(
+                f"{task.id} cannot wait for {target}, which already waits for it. "
+                "Remove one of the two waits."
+            )
+        tx.execute(
+            "INSERT INTO waits (waiter, target, dependency) VALUES (?, ?, ?)"
+            " ON CONFLICT DO NOTHING",
+            *(task.id, target, int(dependency)),
+        )
+
+
+def still_waits(db: Reader, task_id: str) -> bool:
+    return bool(
+        db.row(
+            "SELECT 1 FROM waits JOIN tasks ON tasks.id = waits.target"
+            " WHERE waiter = ? AND settled_at IS NULL LIMIT 1",
+            task_id,
+        )
+    )
+
+
+def due(db: Reader) -> list[Task]:
+    return select_tasks(db, "wake_at <= ? ORDER BY wake_at LIMIT 500", db.now)
+
+
+def wake_due(tx: Tx) -> None:
+    for task in sorted(due(tx), key=lambda task: task.seq):
+        move(tx, task, Status.QUEUED)
+
+
+def _reaches(db: Reader, start: str, goal: str) -> bool:
+    # Searching back from the goal is quick, because few tasks wait on a task that is about to wait.
+    return bool(
+        db.row(
+            "WITH RECURSIVE above (id) AS (SELECT CAST(? AS TEXT)"
+            " UNION SELECT waiter FROM waits JOIN above ON waits.target = above.id)"
+            " SELECT 1 FROM above WHERE id = ? LIMIT 1",
+            goal,
+            start,
+        )
+    )

@@ -1,0 +1,60 @@
+"""An answer counts only once it passes what its requester asked for: a schema, a check command."""
+
+import re
+from collections.abc import Awaitable, Callable, Mapping
+from itertools import islice
+from typing import Any
+
+import msgspec
+
+from coterie.domain.entries import User
+from coterie.domain.execution import Executor, Job
+from coterie.domain.tasks import Ending, Outcome, Wait
+from coterie.domain.tools import Seat
+from coterie.tools.schemas import validator_for
+
+MAX_CORRECTIONS = 2
+
+CheckCommand = Callable[[Seat, str], Awaitable[str | None]]
+"""Runs a command for a seat, and returns its output if it failed."""
+
+_FENCED = re.compile(r"^```(?:json)?[ \t]*\r?\n(.*?)^```", re.DOTALL | re.MULTILINE | re.IGNORECASE)
+
+
+async def run_until_accepted(job: Job, executor: Executor, check: CheckCommand) -> Outcome | Wait:
+    while True:
+        result = await executor.run(job)
+        if isinstance(result, Wait) or result.ending is not Ending.ANSWERED:
+            return result
+        result = await _judge(job.seat, result, check)
+        if result.ending is Ending.ANSWERED or job.journal.progress.rejections >= MAX_CORRECTIONS:
+            return result
+        error = job.seat.settings.secrets.redact(result.error)
+        job.journal.record(User(f"{error}\nFix that and answer again.", origin="feedback"))
+
+
+async def _judge(seat: Seat, answer: Outcome, check: CheckCommand) -> Outcome:
+    spec = seat.task.spec
+    if spec.check and (output := await check(seat, spec.check)) is not None:
+        error = f"The check `{spec.check}` failed:\n{output[-4000:]}"
+        return Outcome(Ending.CHECK_FAILED, answer.text, error)
+    if spec.output_schema is not None:
+        return _match(answer.text, spec.output_schema)
+    return answer
+
+
+def _match(text: str, schema: Mapping[str, Any]) -> Outcome:
+    fenced = _FENCED.findall(text)
+    candidate = (fenced[-1] if fenced else text).strip()
+    try:
+        value = msgspec.json.decode(candidate)
+    except (msgspec.DecodeError, RecursionError) as error:
+        return Outcome(Ending.SCHEMA_MISMATCH, text, f"The answer is not JSON: {error}.")
+    problems = [
+        f"- /{'/'.join(map(str, error.instance_path))}: {error.message[:300]}"
+        for error in islice(validator_for(schema).iter_errors(value), 10)
+    ]
+    if problems:
+        error_text = "\n".join(["The answer does not match the schema:", *problems])
+        return Outcome(Ending.SCHEMA_MISMATCH, text, error_text)
+    return Outcome(Ending.ANSWERED, candidate)

@@ -1,0 +1,50 @@
+"""Puts a task's brief into its session."""
+
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from coterie.domain.clock import Clock
+from coterie.domain.entries import User
+from coterie.domain.execution import Job
+from coterie.domain.files import File
+from coterie.domain.tasks import is_person
+from coterie.store.database import to_json
+from coterie.tools.excerpts import fit
+
+_TEXT_TYPES = ("text/", "application/json", "application/xml", "application/yaml")
+
+
+async def deliver_brief(job: Job, clock: Clock) -> None:
+    task, journal = job.seat.task, job.journal
+    if journal.progress.briefed:
+        if journal.progress.ended:
+            journal.record(User("[Try that request again, from where it stopped.]"))
+        return
+    files = [await journal.load(file.id) for file in task.spec.files]
+    written = [file for file in files if file.media_type.startswith(_TEXT_TYPES)]
+    text = "\n\n".join([task.brief, *map(_quoted, written)])
+    is_report = task.kind == "follow-up"
+    # What a person wrote goes whole while it fits, unlike a report, which is a tool's result.
+    limit = job.result_bytes if is_report else job.window * 3 // 2
+    text, stored = await fit(job.seat.settings.secrets.redact(text), limit, journal)
+    if task.spec.output_schema is not None:
+        schema = to_json(task.spec.output_schema)
+        text += f"\n\nYour final answer must be only JSON that matches this schema:\n{schema}"
+    if not task.spec.grant.subagent:
+        zone = job.seat.settings.config.timezone
+        now = datetime.fromtimestamp(clock.now()).astimezone(ZoneInfo(zone) if zone else None)
+        text += f"\n\n[{now:%a %Y-%m-%d %H:%M %Z}]"
+    journal.record(
+        User(
+            text,
+            tuple(file for file in files if file not in written),
+            origin="brief",
+            by_person=is_person(task.requester) and not is_report,
+            tainted=task.tainted,
+            stored=stored,
+        )
+    )
+
+
+def _quoted(file: File) -> str:
+    return f"[Attached file {file.name}]\n{file.data.decode('utf-8-sig', 'replace')}"

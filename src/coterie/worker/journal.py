@@ -1,0 +1,221 @@
+"""A run's way to storage. Every write checks the lease, so a stale run changes nothing."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable
+from functools import partial
+
+from msgspec import Struct
+
+from coterie.actions.core import Core
+from coterie.domain.entries import Assistant, Entry, ToolResult
+from coterie.domain.errors import LeaseLost, Unavailable
+from coterie.domain.events import Live
+from coterie.domain.files import File, FileRef
+from coterie.domain.models import Delta, Quote, Usage
+from coterie.domain.tasks import Interrupt, Outcome, Request, Status, Task, Wait
+from coterie.domain.transcript import UNKNOWN, Progress, Transcript
+from coterie.store.database import T, Tx
+from coterie.store.events import emit
+from coterie.store.files import load_file, save_file
+from coterie.tasks import budget, leases, sessions
+from coterie.tasks.opening import open_task, task_id_for
+from coterie.tasks.rows import find_task
+from coterie.tasks.settling import settle
+from coterie.tasks.waiting import wait
+
+_SYNC_WITHIN_SECONDS = 0.02
+_RETRY_SECONDS = 0.5
+_SHOWN_ARGUMENTS = 300
+
+
+class _Line(Struct, frozen=True):
+    seq: int
+    entry: Entry
+    mail: int | None = None  # The mail row that it came from, which goes as it is stored.
+
+
+class RunJournal:
+    """Buffers what a run records, and stores it with the run's next transaction.
+
+    The task's row counts how much is stored. So a transaction that failed, or whose fate is
+    unknown, can simply be made again.
+    """
+
+    def __init__(self, core: Core, task: Task, transcript: Transcript, progress: Progress) -> None:
+        self.transcript = transcript
+        self.progress = progress
+        self.steered = True  # There may be steering to read.
+        self._core = core
+        self._task = task
+        self._unsynced: list[_Line | Usage] = []
+        self._synced = 0
+        self._precious = False  # Something unsynced could not be worked out again after a crash.
+        self._timer: asyncio.TimerHandle | None = None
+        self._syncing: asyncio.Task[None] | None = None
+
+    def record(self, *entries: Entry) -> None:
+        for entry in entries:
+            self._add(entry)
+
+    def spend(self, usage: Usage) -> None:
+        self._buffer(usage)
+
+    def show(self, delta: Delta) -> None:
+        task = self._task
+        self._core.feed.publish(Live(task.id, task.root_id, task.thread_id, delta))
+
+    async def sync(self) -> None:
+        await self._write(lambda tx: None)
+
+    async def reserve(self, quote: Quote) -> int:
+        def reserve(tx: Tx) -> int | budget.Contended | Wait | None:
+            got = budget.reserve(tx, self._task, quote, self._core.config)
+            return budget.pause(tx, self._task, got) if isinstance(got, budget.Breach) else got
+
+        while True:
+            got = await self._write(reserve, durable=self._precious)
+            if isinstance(got, int):
+                return got
+            if not isinstance(got, budget.Contended):
+                raise Interrupt(got) if got else LeaseLost()
+            await asyncio.sleep(0.1)
+
+    async def ask(self, key: str, request: Request) -> str:
+        def open_child(tx: Tx) -> str | Wait | None:
+            breach = budget.admit(tx, self._task, request, self._core.config.limits)
+            if breach and not find_task(tx, task_id_for(key)):
+                return budget.pause(tx, self._task, breach)
+            return open_task(tx, key, request, self._task.assignee, self._task).id
+
+        got = await self._write(open_child)
+        if isinstance(got, str):
+            return got
+        raise Interrupt(got) if got else LeaseLost()
+
+    async def outcome(self, task_id: str) -> Outcome | None:
+        task = await self._core.db.read(lambda db: find_task(db, task_id))
+        return task.outcome if task else None
+
+    async def take_steering(self) -> bool:
+        if not self.steered:
+            return False
+        self.steered = False
+        mail = await self._core.db.read(lambda db: sessions.steering_for(db, self._task))
+        fresh = [(seq, entry) for seq, entry in mail if not self._holds(seq)]
+        for seq, entry in fresh:
+            self._add(entry, seq)
+        return bool(fresh)
+
+    async def store(self, file: File) -> FileRef:
+        return await self._write(lambda tx: save_file(tx, file))
+
+    async def load(self, file_id: str) -> File:
+        return await self._core.db.scan(lambda db: load_file(db, file_id))
+
+    async def finish(self, result: Outcome | Wait) -> None:
+        def finish(tx: Tx) -> None:
+            if isinstance(result, Wait):
+                wait(tx, self._task, result)
+            elif result.status is Status.DONE and sessions.steering_for(tx, self._task):
+                # Instructions landed as the run ended: they get a run of their own.
+                leases.hand_back(tx, self._task)
+            else:
+                settle(tx, self._task.id, result)
+
+        await self._write(finish)
+
+    async def hand_back(self) -> None:
+        await self._write(lambda tx: leases.hand_back(tx, self._task), patient=False)
+
+    def close(self) -> None:
+        self._stop_timer()
+        if self._syncing:
+            self._syncing.cancel()
+
+    def _holds(self, mail: int) -> bool:
+        return any(isinstance(item, _Line) and item.mail == mail for item in self._unsynced)
+
+    def _add(self, entry: Entry, mail: int | None = None) -> None:
+        asked = isinstance(entry, ToolResult) and self.progress.asked.get(entry.call_id)
+        childs_result = bool(asked and asked[-1].approval is None)
+        self._precious |= isinstance(entry, Assistant | ToolResult) and not childs_result
+        self._buffer(_Line(self.transcript.length, entry, mail))
+        self.transcript.add(entry)
+        self.progress.add(entry)
+
+    def _buffer(self, item: _Line | Usage) -> None:
+        self._unsynced.append(item)
+        if self._timer is None:
+            loop = asyncio.get_running_loop()
+            self._timer = loop.call_later(_SYNC_WITHIN_SECONDS, self._sync_unasked)
+
+    def _stop_timer(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+
+    def _sync_unasked(self) -> None:
+        async def sync() -> None:
+            # The run's own next write meets the same fault, and deals with it.
+            with contextlib.suppress(Exception):
+                await self._write(lambda tx: None, patient=False)
+
+        self._syncing = asyncio.create_task(sync())
+
+    async def _write(
+        self, change: Callable[[Tx], T], *, durable: bool = True, patient: bool = True
+    ) -> T:
+        self._stop_timer()
+        self._precious = False
+        while True:
+            try:
+                return await self._core.engine.write(partial(self._flush, change), durable=durable)
+            except Unavailable:
+                # Finished work is in the buffer: outlast a full disk rather than drop it.
+                if not patient:
+                    raise
+                await asyncio.sleep(_RETRY_SECONDS)
+
+    def _flush(self, change: Callable[[Tx], T], tx: Tx) -> T:
+        task = self._task
+        written = tx.value(
+            "SELECT written FROM tasks WHERE id = ? AND epoch = ? AND status = 'running'",
+            *(task.id, task.epoch),
+        )
+        if written is None:
+            raise LeaseLost
+        if items := self._unsynced[written - self._synced :]:
+            written += len(items)
+            for item in items:
+                self._store(tx, item)
+            tx.execute(
+                "UPDATE tasks SET written = ?, tainted = ?, crashes = crashes * ? WHERE id = ?",
+                *(written, int(self.transcript.tainted), int(not any(map(_is_progress, items)))),
+                task.id,
+            )
+        tx.after(partial(self._forget, written))
+        return change(tx)
+
+    def _store(self, tx: Tx, item: _Line | Usage) -> None:
+        task = self._task
+        if isinstance(item, Usage):
+            budget.spend(tx, task, item)
+            return
+        sessions.append(tx, task.session_id or task.id, item.seq, task.id, item.entry)
+        if item.mail is not None:
+            sessions.discard_mail(tx, item.mail)
+        if isinstance(item.entry, Assistant) and item.entry.calls:
+            calls = [(call.name, call.arguments[:_SHOWN_ARGUMENTS]) for call in item.entry.calls]
+            emit(tx, "step", {"calls": calls}, task)
+
+    def _forget(self, written: int, committed: bool) -> None:
+        if committed and written > self._synced:
+            del self._unsynced[: written - self._synced]
+            self._synced = written
+
+
+def _is_progress(item: _Line | Usage) -> bool:
+    """A finished call shows that the task is not what keeps killing the process."""
+    entry = item.entry if isinstance(item, _Line) else None
+    return isinstance(entry, ToolResult) and entry.text != UNKNOWN
