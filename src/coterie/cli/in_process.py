@@ -1,0 +1,34 @@
+"""Commands that work straight on the database, which is safe beside a running server."""
+
+import functools
+import os
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
+
+if TYPE_CHECKING:
+    from coterie.actions.core import Core
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def run_async(work: Coroutine[Any, Any, T]) -> T:
+    import uvloop
+
+    return uvloop.run(work)
+
+
+def with_core(function: Callable[Concatenate["Core", P], Awaitable[T]]) -> Callable[P, T]:
+    """Makes a click callback of `async def command(core, ...)`."""
+
+    @functools.wraps(function)
+    def callback(*args: P.args, **kwargs: P.kwargs) -> T:
+        from coterie.app.application import load_settings, open_core
+
+        async def work() -> T:
+            async with open_core(load_settings(os.environ)) as core:
+                return await function(core, *args, **kwargs)
+
+        return run_async(work())
+
+    return callback

@@ -1,0 +1,56 @@
+"""The `coterie` command. It exits 0 when done, 1 if the work failed, 2 on bad usage or config."""
+
+import importlib
+import os
+from typing import Any
+
+import click
+
+from coterie.cli import commands
+from coterie.cli.output import tell
+from coterie.domain.errors import CoterieError, Invalid, NotFound
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        files = (os.path.splitext(name) for name in os.listdir(commands.__path__[0]))
+        return sorted(name for name, suffix in files if suffix == ".py" and name[0] != "_")
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        command: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name}").command
+        return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in (names := self.list_commands(ctx)) and not ctx.resilient_parsing:
+            from coterie.domain.names import suggest
+
+            ctx.fail(f"There is no command '{args[0]}'. {suggest(args[0], names)}")
+        return super().resolve_command(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except CoterieError as error:
+            tell(str(error))
+            ctx.exit(2 if isinstance(error, Invalid | NotFound) else 1)
+
+
+@click.group(
+    "coterie",
+    cls=Commands,
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="coterie", message="%(package)s %(version)s")
+@click.pass_context
+def main(ctx: click.Context) -> None:
+    """Teams of AI agents that lose no work.
+
+    With no command: set up a first team if there is none, serve, and open the web workspace.
+    """
+    if ctx.invoked_subcommand is None:
+        click.echo(ctx.get_help())
