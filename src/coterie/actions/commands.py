@@ -106,8 +106,9 @@ class Command:
         agent = self.config.agents.get(self.agent)
         about = f" on {agent.model}, permission {agent.permission}" if agent else ""
         lines = list(map(_line, unsettled_in_thread(self.tx, self.thread.id)))
+        where = f" This chat is `{self.thread.address}`." if self.thread.connector else ""
         return "\n".join(
-            [f"{self.agent} answers here{about}.", *(lines or ["Nothing is running."])]
+            [f"{self.agent} answers here{about}.{where}", *(lines or ["Nothing is running."])]
         )
 
 

@@ -11,6 +11,7 @@ from coterie.agent.loop import AgentLoop
 from coterie.agent.reviewer import Reviewer
 from coterie.app.toolsets import Toolsets, toolset_names
 from coterie.chats.platforms import channel_types
+from coterie.chats.reports import HomeReports
 from coterie.config.agent_files import AgentFiles
 from coterie.config.home import create_home, find_home, owner_token, user_home
 from coterie.config.known import Known
@@ -55,7 +56,9 @@ async def open_core(settings: LiveSettings, clock: Clock | None = None) -> Async
         feed = Feed(db, await db.read(latest_cursor))
         exits.callback(feed.close)
         agent_files = AgentFiles(user_home(settings.environ), clock)
-        yield Core(settings.home, settings, agent_files, clock, db, feed, Engine(db, feed))
+        engine = Engine(db, feed)
+        engine.observers.append(HomeReports(settings))
+        yield Core(settings.home, settings, agent_files, clock, db, feed, engine)
 
 
 @contextlib.asynccontextmanager

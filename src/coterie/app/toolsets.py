@@ -8,6 +8,7 @@ from coterie.domain.tools import Seat, Toolset
 from coterie.teamtools.ask import AskTools
 from coterie.teamtools.context import ContextTools
 from coterie.teamtools.delegate import DelegateTools
+from coterie.teamtools.home import HomeTools
 from coterie.tools.browser.toolset import BrowserTools
 from coterie.tools.core import LocalTools
 from coterie.tools.mcp.servers import McpServers
@@ -35,6 +36,7 @@ class Toolsets:
         # These offer their tools wherever they can work, without being listed in the config.
         self._by_situation: list[Toolset] = [
             AskTools(),
+            HomeTools(core.db),
             ContextTools(core.clock.now),
         ]
         self._mcp = McpServers(core.clock)

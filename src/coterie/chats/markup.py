@@ -79,7 +79,9 @@ class Markup:
 
 
 def _table(table: SyntaxTreeNode) -> str:
-    rows = [[_plain(cell) for cell in row.children] for part in table.children for row in part]
+    rows = [
+        [_plain(cell) for cell in row.children] for part in table.children for row in part.children
+    ]
     widths = [min(max(map(len, column)), 40) for column in zip_longest(*rows, fillvalue="")]
     return "\n".join(" | ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 

@@ -241,8 +241,9 @@ class Slack(Connector):
         conversation, ts = message.id.split(":", 1)
         if message.place.thread in (None, ts):
             return ()
-        said = [each async for each in self._history(message.place, latest=ts)]
         workspace, _ = self._conversations[conversation]
+        history = self._history(message.place, latest=ts)
+        said = [each async for each in history if each.get("user") != workspace.bot]
         quotes: list[Quote] = []
         for each in said[:1] + said[1:][-30:]:
             user = None if each.get("bot_id") else each.get("user")

@@ -64,8 +64,10 @@ def incoming(event: dict[str, Any], team: str, bot: str) -> Incoming | None:
     text, mentions = re.subn(rf"<@{bot}(\|[^<>]*)?> ?", "", event.get("text") or "")
     if direct or mentions:
         aim = Aim.BOT
+    elif "thread_ts" not in event or text.startswith("<@"):
+        aim = Aim.OTHERS
     else:
-        aim = Aim.THREAD if "thread_ts" in event and not text.startswith("<@") else Aim.OTHERS
+        aim = Aim.BOT if event.get("parent_user_id") == bot else Aim.THREAD
     return Incoming(
         id=f"{event['channel']}:{event['ts']}",
         place=Place(event["channel"], event.get("thread_ts") or (None if direct else event["ts"])),

@@ -105,7 +105,8 @@ class Telegram(Connector):
             return
         text, entities = convert(part.text, latex_escape=False)
         # A preview would fetch whatever URL a model wrote.
-        fields = _to(part.place) | {"text": text, "link_preview_options": {"is_disabled": True}}
+        fields: Json = {"text": text, "link_preview_options": {"is_disabled": True}}
+        fields |= _to(part.place)
         if part.buttons:
             rows = [[{"text": each.label, "callback_data": each.command}] for each in part.buttons]
             fields["reply_markup"] = {"inline_keyboard": rows}
