@@ -1,0 +1,36 @@
+"""The FastAPI application."""
+
+from collections.abc import Iterable
+
+from fastapi import APIRouter, FastAPI, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from coterie.actions.core import Core
+from coterie.domain.callers import public
+from coterie.domain.errors import CoterieError
+from coterie.web import login
+from coterie.web.auth import Gate
+from coterie.web.errors import explain
+from coterie.web.replies import reply
+
+
+def create_app(core: Core, routers: Iterable[APIRouter]) -> FastAPI:
+    # The interactive documentation is off because it loads its scripts from a CDN.
+    app = FastAPI(title="Coterie", docs_url=None, redoc_url=None, redirect_slashes=False)
+    logins = login.Logins(core)
+    for router in (*routers, login.router(core, logins)):
+        # One flat list, so that the gate and the router always find the same route.
+        app.router.routes.extend(router.routes)
+
+    @app.get("/healthz")
+    @public
+    async def health() -> Response:
+        """Whether the server is up and can read its database."""
+        await core.db.read(lambda db: db.value("SELECT 1"))
+        return reply({"status": "ok"})
+
+    for kind in (CoterieError, HTTPException, RequestValidationError):
+        app.add_exception_handler(kind, explain)
+    app.add_middleware(Gate, core=core, logins=logins, routes=app.router.routes)
+    return app
