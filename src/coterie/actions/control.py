@@ -2,6 +2,7 @@
 
 from coterie.actions.core import Core
 from coterie.actions.intake import check_text
+from coterie.actions.project_work import refuse_if_archived
 from coterie.domain.entries import User
 from coterie.domain.ids import random_id
 from coterie.domain.tasks import OWNER, Task, is_person
@@ -23,7 +24,12 @@ async def stop(core: Core, task_id: str) -> Task:
 
 
 async def retry(core: Core, task_id: str) -> Task:
-    return await core.engine.write(lambda tx: reopening.retry(tx, get_task(tx, task_id)))
+    def change(tx: Tx) -> Task:
+        task = get_task(tx, task_id)
+        refuse_if_archived(tx, core.config, task)
+        return reopening.retry(tx, task)
+
+    return await core.engine.write(change)
 
 
 async def steer(
@@ -42,6 +48,7 @@ async def steer(
 
     def change(tx: Tx) -> Task:
         task = get_task(tx, task_id)
+        refuse_if_archived(tx, core.config, task)
         if task.thread_id and not post(
             *(tx, key or random_id("k"), task.thread_id, author, text),
             kind="steer",

@@ -8,6 +8,7 @@ from coterie.domain.tools import Seat, Toolset
 from coterie.teamtools.ask import AskTools
 from coterie.teamtools.context import ContextTools
 from coterie.teamtools.delegate import DelegateTools
+from coterie.teamtools.handoff import HandoffTools
 from coterie.teamtools.home import HomeTools
 from coterie.tools.browser.toolset import BrowserTools
 from coterie.tools.core import LocalTools
@@ -30,7 +31,7 @@ class Toolsets:
         self._named: dict[str, list[Toolset]] = {
             "core": [LocalTools(), WebTools()],
             "skills": [SkillTools()],
-            "delegate": [DelegateTools(core)],
+            "delegate": [DelegateTools(core), HandoffTools(core)],
             "browser": [BrowserTools(core.clock)],
         }
         # These offer their tools wherever they can work, without being listed in the config.

@@ -12,6 +12,7 @@ from coterie.config.mistakes import KeyPath, Report
 from coterie.config.routes import CODING_AGENTS, is_coding_agent, route_problem
 from coterie.config.secrets import is_placeholder, is_secret_name
 from coterie.domain.names import suggest
+from coterie.domain.projects import BUTLER
 from coterie.domain.settings import AgentSettings, ChannelSettings, Config
 
 _NAME = re.compile(r"\w(?:[\w-]{0,62}\w)?")
@@ -72,6 +73,8 @@ class _Checks:
                 self.check((*section, name), problem(name))
                 if (first := seen.setdefault(name.casefold(), name)) != name:
                     self.check((*section, name), f"Differs from '{first}' only by case. Rename it.")
+        if config.butler.enabled and BUTLER in map(str.casefold, config.agents):
+            self.check(("butler", "enabled"), f"An agent is named '{BUTLER}'. Rename it first.")
         for name in config.a2a.peers.keys() & config.agents.keys():
             self.check(("a2a", "peers", name), "An agent has this name too. Rename one of them.")
 

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
+from coterie.config.butler import with_butler
 from coterie.config.checks import check_config, name_problem
 from coterie.config.disk import read_text
 from coterie.config.home import expand_user, stored_token
@@ -16,6 +17,7 @@ from coterie.config.mistakes import ConfigError, Mistake, Report
 from coterie.config.secrets import SecretStore, parse_dotenv
 from coterie.config.shape import read_config
 from coterie.domain.home import Home
+from coterie.domain.projects import BUTLER
 from coterie.domain.settings import AgentSettings, Config
 
 T = TypeVar("T")
@@ -57,6 +59,8 @@ def load(
     config, variables = read_config(attempt(lambda: read(home.config), ""), report)
     config = replace(config, agents={name: complete(name, a) for name, a in config.agents.items()})
     check_config(config, known, report)
+    if config.butler.enabled:
+        config = with_butler(config, attempt(lambda: read(home.soul(BUTLER)), ""))
     dotenv: dict[str, str] = attempt(lambda: parse_dotenv(read(home.env) or "", home.env), {})
     secrets = SecretStore(environ, dotenv, variables, attempt(lambda: stored_token(home), ""))
     if report.mistakes:

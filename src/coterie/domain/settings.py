@@ -76,6 +76,14 @@ class AgentSettings(Struct, frozen=True, kw_only=True):
         return (self.model, *self.fallbacks)
 
 
+class ButlerSettings(Struct, frozen=True, kw_only=True):
+    """While it is enabled, `agents` ends with an agent named `butler`."""
+
+    enabled: bool = False
+    display_name: str = "집사"
+    instructions: str = ""
+
+
 class SubagentSettings(Struct, frozen=True, kw_only=True):
     model: str | None = None
     models: Mapping[str, str] = {}
@@ -179,6 +187,7 @@ class TelemetrySettings(Struct, frozen=True, kw_only=True):
 class Config(Struct, frozen=True, kw_only=True):
     providers: Mapping[str, ProviderSettings] = {}
     agents: Mapping[str, AgentSettings] = {}  # The first that is not archived is the default.
+    butler: ButlerSettings = ButlerSettings()
     subagents: SubagentSettings = SubagentSettings()
     limits: Limits = Limits()
     network: NetworkSettings = NetworkSettings()

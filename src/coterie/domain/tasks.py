@@ -22,6 +22,12 @@ def is_person(member: str) -> bool:
     return member.startswith("person:")
 
 
+def headline(text: str) -> str:
+    """The start of a text, on one line."""
+    line = text[:1000].strip().partition("\n")[0].rstrip()
+    return line if len(line) <= 120 else f"{line[:119]}…"
+
+
 class Status(StrEnum):
     QUEUED = "queued"
     RUNNING = "running"
@@ -186,6 +192,4 @@ class Task(Struct, frozen=True, kw_only=True):
 
     @property
     def title(self) -> str:
-        """The start of its brief, on one line."""
-        line = self.brief[:1000].strip().partition("\n")[0]
-        return line if len(line) <= 120 else f"{line[:119]}…"
+        return headline(self.brief)

@@ -42,6 +42,10 @@ def post(
     )
     if added is None:
         return False
+    tx.execute(
+        "UPDATE channel_threads SET posts = posts + 1, last_post = ? WHERE thread_id = ?",
+        *(added[0], thread_id),
+    )
     if deliver:
         tx.execute(
             "INSERT INTO deliveries (message_id, connector, address, created_at)"
