@@ -17,7 +17,7 @@ _SHARED = ("/home", "/media", "/mnt", "/opt", "/srv", "/tmp", "/usr", "/usr/loca
 
 def project_folder(core: Core, written: str) -> str:
     """The folder's real path. It reads the disk, so call it in a thread."""
-    expanded = expand_user(written.strip(), core.settings.environ)
+    expanded = str(expand_user(written.strip(), core.settings.environ))
     if not (expanded.isprintable() and os.path.isabs(expanded)):
         raise Invalid(f"{written!r} is not a full path. Start it with / or ~/.")
     folder = real(expanded)
