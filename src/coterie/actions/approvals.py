@@ -28,6 +28,7 @@ from coterie.tasks.settling import cancel, settle
 from coterie.threads.messages import post
 
 _HOST = "host:"
+_HOST_RULE = re.compile(rf"{_HOST}[^*?\[]+")  # In `allow_hosts`, a wildcard would allow others.
 
 
 class StoredApprovers:
@@ -89,6 +90,7 @@ async def decide(
     decision = APPROVED if approve else DECLINED
     if note:
         check_text(note, True)
+        note = core.settings.secrets.redact(note)
 
     def change(tx: Tx) -> tuple[Task, list[str]]:
         task = _for_person(tx, task_id)
@@ -103,7 +105,9 @@ async def decide(
             raise_limits(tx, task.root_id)
         elif RAISE_LIMITS in approval.rules:
             cancel(tx, task.root_id, f"Stopped by a person. {approval.reason}")
-        hosts = [rule for rule in approval.rules if rule.startswith(_HOST) and scope == "always"]
+        hosts = [
+            rule for rule in approval.rules if _HOST_RULE.fullmatch(rule) and scope == "always"
+        ]
         for rule in approval.rules if keep else ():
             for_ever = scope == "always" and rule not in hosts
             _save_rule(tx, task.spec.agent, "" if for_ever else task.root_id, rule)
@@ -120,6 +124,7 @@ async def answer(
     core: Core, task_id: str, text: str, by: str = OWNER, *, tainted: bool = False
 ) -> Task:
     check_text(text)
+    text = core.settings.secrets.redact(text)
 
     def change(tx: Tx) -> Task:
         task = _for_person(tx, task_id)

@@ -11,7 +11,7 @@ from coterie.actions.assignments import spec_for_request
 from coterie.actions.commands import Command, parse_command
 from coterie.actions.core import Core
 from coterie.actions.intake import check_text, refuse_overload
-from coterie.domain.entries import Entry
+from coterie.domain.entries import Message
 from coterie.domain.errors import Forbidden
 from coterie.domain.files import File
 from coterie.domain.ids import random_id
@@ -40,7 +40,7 @@ class Utterance:
     can_answer: bool = True  # Whether the author can be asked for approvals and answers.
     tainted: bool = False
     files: Sequence[File] = ()
-    history: Sequence[Entry] = ()  # Added to the session ahead of the message.
+    history: Sequence[Message] = ()  # Added to the session ahead of the message.
     instructions: str = ""  # Added to the system prompt.
     output_schema: Mapping[str, Any] | None = None
     labels: Mapping[str, str] = field(default_factory=dict)
@@ -55,6 +55,8 @@ class Said(Struct, frozen=True):
 async def say(core: Core, utterance: Utterance) -> Said:
     """Store the message and start its task. Once this returns, neither can be lost."""
     check_text(utterance.text, bool(utterance.files))
+    redact = core.settings.secrets.redact
+    text = redact(utterance.text)
     key = utterance.key or random_id("k")
     thread_id = thread_id_for(utterance.address)
     thread = await core.db.read(lambda db: find_thread(db, thread_id))
@@ -65,7 +67,7 @@ async def say(core: Core, utterance: Utterance) -> Said:
     )
     if utterance.agents is not None and assignee not in utterance.agents:
         raise Forbidden(f"You may not use '{assignee}'. {suggest(assignee, utterance.agents)}")
-    name, argument = parse_command(utterance.text)
+    name, argument = parse_command(text)
 
     def store(tx: Tx) -> Said:
         if find_post(tx, post_id_for(key)):
@@ -74,7 +76,7 @@ async def say(core: Core, utterance: Utterance) -> Said:
         starts_work = name in (None, "compact")
         files = tuple(save_file(tx, file) for file in utterance.files)
         post(
-            *(tx, key, thread.id, utterance.author, utterance.text),
+            *(tx, key, thread.id, utterance.author, text),
             task_id=task_id_for(key) if starts_work else None,
             files=files,
             tainted=utterance.tainted,
@@ -87,15 +89,15 @@ async def say(core: Core, utterance: Utterance) -> Said:
         refuse_overload(tx, core.config)
         session = session_in(thread, assignee)
         for entry in utterance.history:
-            leave_note(tx, session, entry)
+            leave_note(tx, session, replace(entry, text=redact(entry.text)))
         request = Request(
             to=assignee,
-            brief=utterance.text,
+            brief=text,
             kind=name or "message",
             spec=replace(
                 spec,
                 files=files,
-                instructions=utterance.instructions,
+                instructions=redact(utterance.instructions),
                 output_schema=utterance.output_schema,
                 labels=utterance.labels,
             ),

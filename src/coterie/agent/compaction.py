@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from coterie.domain.entries import Assistant, Message, Summary, ToolResult, User
+from coterie.domain.entries import Assistant, Message, ToolResult, User
 from coterie.domain.execution import Job
 from coterie.domain.models import ContextOverflow, Models, Prompt
 from coterie.domain.tasks import Ending, Outcome, Wait
@@ -32,9 +32,10 @@ async def compact(job: Job, models: Models, window: int) -> None:
     cut = _cut(messages, min(int(window * _KEPT), _MAX_KEPT_TOKENS))
     summary = await _summarize(job, models, messages[:cut], window)
     if not any(isinstance(kept, User) and kept.origin == "brief" for kept in messages[cut:]):
-        summary += f"\n\nThe request in hand:\n{job.seat.task.brief[: window // 2]}"
+        task = job.seat.task
+        summary += f"\n\nThe request in hand:\n{task.brief[: window // 2]}{task.spec.answer_format}"
     kept = tuple(map(_unsigned, messages[cut:]))
-    job.journal.record(Summary(summary, kept, job.journal.transcript.tainted))
+    job.journal.record(job.journal.transcript.summarized(summary, kept))
 
 
 class Compactor:
@@ -45,11 +46,12 @@ class Compactor:
 
     async def run(self, job: Job) -> Outcome | Wait:
         transcript = job.journal.transcript
-        older, before = transcript.messages[:-1], transcript.tokens
-        if not older:
+        before = transcript.tokens
+        if len(transcript.messages) == 1:
             return Outcome(Ending.ANSWERED, "There is nothing to compact.")
-        summary = await _summarize(job, self._models, older, job.window)
-        job.journal.record(Summary(summary, (), transcript.tainted))
+        # Its own brief need not be the last message: others are answered while it waits.
+        summary = await _summarize(job, self._models, transcript.messages, job.window)
+        job.journal.record(transcript.summarized(summary))
         sizes = f"about {before:,} tokens to {transcript.tokens:,}"
         return Outcome(Ending.ANSWERED, f"Compacted this conversation from {sizes}.")
 

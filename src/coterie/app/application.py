@@ -80,7 +80,9 @@ async def open_worker(
             "reviewer": Reviewer(models),
         }
         jobs = Jobs(core, models, executors, toolsets.for_seat, run_check)
-        worker = Worker(core, Runner(core, jobs), adopted_only=adopted_only)
+        runner = Runner(core, jobs)
+        exits.callback(asyncio.create_task(runner.leftovers.run()).cancel)
+        worker = Worker(core, runner, adopted_only=adopted_only)
         exits.push_async_callback(worker.stop)
         await worker.start()
         exits.callback(asyncio.create_task(core.settings.watch()).cancel)

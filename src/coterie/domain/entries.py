@@ -45,6 +45,7 @@ class ToolResult(_Entry, frozen=True):
     tainted: bool = False
     outside: bool = False  # Outside text itself, rather than an agent's account of it.
     stored: str = ""  # The id of the whole output, when `text` is an excerpt.
+    by_person: bool = False  # A person's answer to a question.
 
 
 Message = User | Assistant | ToolResult
@@ -70,6 +71,7 @@ class Ended(_Entry, frozen=True):
     """The task ended without an answer, so its open calls will get no result."""
 
     why: str
+    calls: tuple[str, ...] = ()  # Its own: the session's open calls may be a later task's.
 
 
 class Prefix(_Entry, frozen=True):
@@ -85,6 +87,7 @@ class Summary(_Entry, frozen=True):
     text: str
     kept: tuple[Message, ...] = ()
     tainted: bool = False
+    pending: dict[str, str] = {}  # The name, by id, of each call whose result is still to come.
 
 
 class Marker(_Entry, frozen=True):

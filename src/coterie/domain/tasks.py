@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from enum import StrEnum
 from typing import Any
 
+import msgspec
 from msgspec import Struct
 
 from coterie.domain.approvals import Approval
@@ -136,6 +137,14 @@ class Spec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     approval: Approval | None = None
     options: tuple[str, ...] = ()  # Suggested answers to a question.
     labels: Mapping[str, str] = {}  # For the feature that opened it; the engine reads none.
+
+    @property
+    def answer_format(self) -> str:
+        """What follows the brief when the answer must match a schema."""
+        if self.output_schema is None:
+            return ""
+        schema = msgspec.json.encode(self.output_schema).decode()
+        return f"\n\nYour final answer must be only JSON that matches this schema:\n{schema}"
 
 
 class Request(Struct, frozen=True, kw_only=True):

@@ -58,6 +58,7 @@ class Transcript:
         self.markers: dict[str, str] = {}
         self.has_excerpts = False
         self.call_names: dict[str, str] = {}
+        self.pending: dict[str, str] = {}
         self._open: dict[str, ToolResult | None] = {}
         self._started: set[str] = set()
         self._supplied: list[str] = []
@@ -72,10 +73,10 @@ class Transcript:
         match entry:
             case User():
                 self._note_source(entry)
-                self._close_calls(PENDING)
+                self._close_calls()
                 self._append(entry)
             case Assistant():
-                self._close_calls(PENDING)
+                self._close_calls()
                 self._append(entry)
                 self.measured_tokens = entry.context_tokens
                 self._open = dict.fromkeys(call.id for call in entry.calls)
@@ -84,7 +85,9 @@ class Transcript:
             case Started():
                 self._started.add(entry.call_id)
             case Ended():
-                self._close_calls(f"No result: {entry.why}")
+                self._close_calls(entry)
+                for call_id in entry.calls:
+                    self.pending.pop(call_id, None)
                 self._append(User(f"[Work on an earlier request ended unanswered: {entry.why}]"))
             case Prefix():
                 self.prefix = entry
@@ -103,10 +106,14 @@ class Transcript:
             for found in _URL.findall(text)
         )
 
+    def summarized(self, text: str, kept: tuple[Message, ...] = ()) -> Summary:
+        """A summary with all that must outlast the messages that it replaces."""
+        return Summary(text, kept, self.tainted, dict(self.pending))
+
     def _note_source(self, message: User | ToolResult) -> None:
         self.tainted |= message.tainted
         self.has_excerpts |= bool(message.stored)
-        if message.by_person if isinstance(message, User) else message.outside:
+        if message.by_person or (isinstance(message, ToolResult) and message.outside):
             self._supplied.append(message.text)
 
     def _add_result(self, result: ToolResult) -> None:
@@ -114,18 +121,22 @@ class Transcript:
         if result.call_id in self._open:
             self._open[result.call_id] = result
             if all(self._open.values()):
-                self._close_calls(PENDING)
+                self._close_calls()
             return
-        self._close_calls(PENDING)
-        name = self.call_names.get(result.call_id, "tool")
+        self._close_calls()
+        name = self.pending.pop(result.call_id, "tool")
         heading = f"[Outcome of the pending {name} call {result.call_id}]"
         self._append(User(f"{heading}\n{result.text}", result.files))
 
-    def _close_calls(self, filler: str) -> None:
+    def _close_calls(self, ended: Ended | None = None) -> None:
         """Results follow in the order of their calls, however they finished."""
         for call_id, result in self._open.items():
-            text = UNKNOWN if call_id in self._started else filler
-            self._append(result or ToolResult(call_id, text))
+            if result is None and ended and call_id in ended.calls:
+                started = call_id in self._started
+                result = ToolResult(call_id, UNKNOWN if started else f"No result: {ended.why}")
+            elif result is None:
+                self.pending[call_id] = self.call_names[call_id]
+            self._append(result or ToolResult(call_id, PENDING))
         self._open = {}
         self._started.clear()
 
@@ -139,7 +150,9 @@ class Transcript:
 
     def _restart(self, summary: Summary) -> None:
         self.messages, self.tokens, self.prefix = [], 0, None
-        self.call_names, self._open, self._supplied = {}, {}, []
+        # Their ids stay taken, or a late result could be taken for a new call's.
+        self.call_names, self.pending = dict(summary.pending), dict(summary.pending)
+        self._open, self._supplied = {}, []
         self.has_excerpts, self.measured_tokens, self._file_bytes = False, 0, 0
         self.tainted |= summary.tainted
         self._append(User(f"[Summary of the conversation so far]\n{summary.text}"))
@@ -182,7 +195,7 @@ class Progress:
                 self.rejections += entry.origin == "feedback"
                 self.reply, self.ended = None, False
                 if entry.origin == "steer":
-                    self.turns = self.repeats = 0
+                    self.turns = self.repeats = self.cut_short = 0
             case Assistant():
                 continued = self.last_text if self.cut_short else ""
                 self.cut_short = self.cut_short + 1 if entry.truncated and not entry.calls else 0

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from coterie.domain.entries import Assistant, Entry, User
+from coterie.domain.entries import Entry, User
 from coterie.domain.tasks import Task
 from coterie.store.database import Reader, Tx, to_json
 from coterie.store.events import emit
@@ -42,11 +42,6 @@ def entries_of(db: Reader, task: Task) -> list[tuple[float, Entry]]:
         *(task.session_id, task.first_entry or 0, task.id),
     )
     return [(at, to_entry(body)) for at, body in rows]
-
-
-def last_text(db: Reader, task: Task) -> str:
-    texts = (entry.text for _, entry in entries_of(db, task)[::-1] if isinstance(entry, Assistant))
-    return next(filter(None, texts), "")
 
 
 def leave_note(tx: Tx, session_id: str, entry: Entry, task_id: str | None = None) -> None:

@@ -7,10 +7,11 @@ from msgspec.structs import replace
 
 from coterie.domain.entries import Ended
 from coterie.domain.tasks import SILENT, Ending, Outcome, Reason, Request, Status, Task
+from coterie.domain.transcript import Progress
 from coterie.store.database import Tx, to_json
 from coterie.tasks.opening import open_task
 from coterie.tasks.rows import end_run, get_task, move, select_tasks
-from coterie.tasks.sessions import last_text, leave_note
+from coterie.tasks.sessions import entries_of, leave_note
 from coterie.tasks.waiting import still_waits
 from coterie.threads.messages import post
 
@@ -64,8 +65,10 @@ def _close(tx: Tx, task_id: str, outcome: Outcome, quiet: bool) -> Task | None:
     if task.status.settled:
         return None
     if outcome.status is not Status.DONE and task.session_id and task.first_entry is not None:
-        leave_note(tx, task.session_id, Ended(outcome.error or outcome.ending), task.id)
-        outcome = replace(outcome, text=outcome.text or last_text(tx, task))
+        progress = Progress(entry for _, entry in entries_of(tx, task))
+        ended = Ended(outcome.error or outcome.ending, tuple(progress.open))
+        leave_note(tx, task.session_id, ended, task.id)
+        outcome = replace(outcome, text=outcome.text or progress.last_text)
     outcome = replace(outcome, tainted=outcome.tainted or task.tainted)
     end_run(tx, task, outcome.ending.value)
     tx.execute("DELETE FROM waits WHERE waiter = ? AND dependency = 0", task.id)

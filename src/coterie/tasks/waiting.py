@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 
 from coterie.domain.errors import Conflict
-from coterie.domain.tasks import Status, Task, Wait
+from coterie.domain.tasks import Reason, Status, Task, Wait
+from coterie.domain.threads import RUNTIME
 from coterie.store.database import Reader, Tx
 from coterie.tasks.rows import end_run, move, select_tasks
+from coterie.threads.messages import post
 
 
 def wait(tx: Tx, task: Task, until: Wait) -> Task:
@@ -19,6 +21,10 @@ def wait(tx: Tx, task: Task, until: Wait) -> Task:
     end_run(tx, task, "waiting")
     if not unsettled and (until.on or until.until is None):
         return move(tx, task, Status.QUEUED, crashes=0)
+    if until.until and until.reason in (Reason.QUOTA, Reason.BUDGET) and task.thread_id:
+        # One notice serves all the tasks of a request that wait for the same reset.
+        key = f"paused/{task.root_id}/{until.until // 3600}"
+        post(tx, key, task.thread_id, RUNTIME, until.detail, kind="notice", task_id=task.id)
     return move(
         *(tx, task, Status.WAITING),
         waiting_on=until.reason.value,

@@ -11,7 +11,7 @@ from coterie.actions.assignments import as_subagent, may_ask, spec_for_copy, spe
 from coterie.actions.core import Core
 from coterie.config.agent_files import Roster
 from coterie.config.agent_files.roster import summary
-from coterie.config.routes import route_problem
+from coterie.config.routes import is_coding_agent, route_problem
 from coterie.domain.names import suggest
 from coterie.domain.settings import AgentSettings, Permission
 from coterie.domain.tasks import Request, Spec
@@ -79,6 +79,8 @@ class DelegateTools(Toolset):
             output_schema=output_schema,
             worktree=bool(worktree) or spec.worktree,
         )
+        if model and is_coding_agent(model) and "core" not in seat.toolsets:
+            raise ToolError(f"{model} edits files and runs commands, and you may not. Use another.")
         self._refuse_useless_editor(seat, name, spec)
         if background is None:
             background = bool(spec.subagent and spec.subagent.background)

@@ -120,7 +120,7 @@ class CallRunner:
             if asked.approval is None:
                 failed = outcome.status is not Status.DONE
                 report = Output(outcome.report(), error=failed, tainted=outcome.tainted)
-                return await self._close(call, report)
+                return await self._close(call, report, by_person=asked.of_person)
             if outcome.text.partition("\n")[0] != APPROVED or outcome.status is not Status.DONE:
                 note = outcome.error or outcome.text.partition("\n")[2]
                 return await self._refuse(call, asked.approval, f"Declined. {note}".strip())
@@ -168,7 +168,13 @@ class CallRunner:
         try:
             return tool, msgspec.json.decode(call.arguments.strip() or "{}", type=dict)
         except (msgspec.DecodeError, RecursionError) as error:
-            raise ToolError(f"The arguments are not a JSON object: {error}. Call again.") from None
+            reply = self._journal.progress.reply
+            cut = "Your reply hit the output limit, so send less at once. " * bool(
+                reply and reply.truncated
+            )
+            raise ToolError(
+                f"The arguments are not a JSON object: {error}. {cut}Call again."
+            ) from None
 
     async def _act_on(self, call: ToolCall, context: Call, returned: Returned | None) -> _Step:
         tainted = self._journal.transcript.tainted
@@ -200,7 +206,7 @@ class CallRunner:
     ) -> _Step:
         earlier = len(self._journal.progress.asked.get(call.id, ()))
         try:
-            task_id = await self._journal.ask(f"{context.key}/{earlier}", request)
+            task_id = await self._journal.ask(f"{context.key}/{earlier}/{request.kind}", request)
         except CoterieError as error:
             return await self._close(call, Output(str(error), error=True))
         if request.background:
@@ -214,11 +220,10 @@ class CallRunner:
         text = f"{approval.output}\n{why}".strip()
         return await self._close(call, Output(text, error=True, outside=approval.outside))
 
-    async def _close(self, call: ToolCall, output: Output) -> _Step:
+    async def _close(self, call: ToolCall, output: Output, by_person: bool = False) -> _Step:
         text = self._seat.settings.secrets.redact(output.text)
         text, stored = await fit(text or "(no output)", self._limit, self._journal)
         tainted = output.tainted or output.outside
-        self._journal.record(
-            ToolResult(call.id, text, output.error, output.files, tainted, output.outside, stored)
-        )
+        marks = (tainted, output.outside, stored, by_person)
+        self._journal.record(ToolResult(call.id, text, output.error, output.files, *marks))
         return None

@@ -10,13 +10,13 @@ import msgspec
 from coterie.domain.entries import User
 from coterie.domain.execution import Executor, Job
 from coterie.domain.tasks import Ending, Outcome, Wait
-from coterie.domain.tools import Seat
+from coterie.domain.tools import Call, Output
 from coterie.tools.schemas import validator_for
 
 MAX_CORRECTIONS = 2
 
-CheckCommand = Callable[[Seat, str], Awaitable[str | None]]
-"""Runs a command for a seat, and returns its output if it failed."""
+CheckCommand = Callable[[Call, str], Awaitable[Output]]
+"""Runs a command. The output is an error if it failed."""
 
 _FENCED = re.compile(r"^```(?:json)?[ \t]*\r?\n(.*?)^```", re.DOTALL | re.MULTILINE | re.IGNORECASE)
 
@@ -26,18 +26,23 @@ async def run_until_accepted(job: Job, executor: Executor, check: CheckCommand) 
         result = await executor.run(job)
         if isinstance(result, Wait) or result.ending is not Ending.ANSWERED:
             return result
-        result = await _judge(job.seat, result, check)
+        result = await _judge(job, result, check)
         if result.ending is Ending.ANSWERED or job.journal.progress.rejections >= MAX_CORRECTIONS:
             return result
         error = job.seat.settings.secrets.redact(result.error)
-        job.journal.record(User(f"{error}\nFix that and answer again.", origin="feedback"))
+        feedback = f"{error}\nFix that and answer again."
+        job.journal.record(User(feedback, origin="feedback", tainted=result.tainted))
 
 
-async def _judge(seat: Seat, answer: Outcome, check: CheckCommand) -> Outcome:
-    spec = seat.task.spec
-    if spec.check and (output := await check(seat, spec.check)) is not None:
-        error = f"The check `{spec.check}` failed:\n{output[-4000:]}"
-        return Outcome(Ending.CHECK_FAILED, answer.text, error)
+async def _judge(job: Job, answer: Outcome, check: CheckCommand) -> Outcome:
+    seat, spec = job.seat, job.seat.task.spec
+    if spec.check:
+        call = Call(seat, f"{seat.task.id}/check", job.journal.transcript.tainted)
+        if (output := await check(call, spec.check)).error:
+            # Redacted before it is cut, or half a key could survive.
+            tail = seat.settings.secrets.redact(output.text)[-4000:]
+            error = f"The check `{spec.check}` failed:\n{tail}"
+            return Outcome(Ending.CHECK_FAILED, answer.text, error, tainted=output.outside)
     if spec.output_schema is not None:
         return _match(answer.text, spec.output_schema)
     return answer

@@ -8,7 +8,6 @@ from coterie.domain.entries import User
 from coterie.domain.execution import Job
 from coterie.domain.files import File
 from coterie.domain.tasks import is_person
-from coterie.store.database import to_json
 from coterie.tools.excerpts import fit
 
 _TEXT_TYPES = ("text/", "application/json", "application/xml", "application/yaml")
@@ -27,9 +26,7 @@ async def deliver_brief(job: Job, clock: Clock) -> None:
     # What a person wrote goes whole while it fits, unlike a report, which is a tool's result.
     limit = job.result_bytes if is_report else job.window * 3 // 2
     text, stored = await fit(job.seat.settings.secrets.redact(text), limit, journal)
-    if task.spec.output_schema is not None:
-        schema = to_json(task.spec.output_schema)
-        text += f"\n\nYour final answer must be only JSON that matches this schema:\n{schema}"
+    text += task.spec.answer_format
     if not task.spec.grant.subagent:
         zone = job.seat.settings.config.timezone
         now = datetime.fromtimestamp(clock.now()).astimezone(ZoneInfo(zone) if zone else None)

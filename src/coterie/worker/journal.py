@@ -9,11 +9,11 @@ from msgspec import Struct
 
 from coterie.actions.core import Core
 from coterie.domain.entries import Assistant, Entry, ToolResult
-from coterie.domain.errors import LeaseLost, Unavailable
+from coterie.domain.errors import Conflict, LeaseLost, Unavailable
 from coterie.domain.events import Live
 from coterie.domain.files import File, FileRef
 from coterie.domain.models import Delta, Quote, Usage
-from coterie.domain.tasks import Interrupt, Outcome, Request, Status, Task, Wait
+from coterie.domain.tasks import Ending, Interrupt, Outcome, Request, Task, Wait
 from coterie.domain.transcript import UNKNOWN, Progress, Transcript
 from coterie.store.database import T, Tx
 from coterie.store.events import emit
@@ -46,6 +46,7 @@ class RunJournal:
         self.transcript = transcript
         self.progress = progress
         self.steered = True  # There may be steering to read.
+        self._takes_steering = False  # Not every executor does.
         self._core = core
         self._task = task
         self._unsynced: list[_Line | Usage] = []
@@ -100,9 +101,10 @@ class RunJournal:
     async def take_steering(self) -> bool:
         if not self.steered:
             return False
-        self.steered = False
+        self.steered, self._takes_steering = False, True
+        held = {item.mail for item in self._unsynced if isinstance(item, _Line)}
         mail = await self._core.db.read(lambda db: sessions.steering_for(db, self._task))
-        fresh = [(seq, entry) for seq, entry in mail if not self._holds(seq)]
+        fresh = [(seq, entry) for seq, entry in mail if seq not in held]
         for seq, entry in fresh:
             self._add(entry, seq)
         return bool(fresh)
@@ -117,13 +119,16 @@ class RunJournal:
         def finish(tx: Tx) -> None:
             if isinstance(result, Wait):
                 wait(tx, self._task, result)
-            elif result.status is Status.DONE and sessions.steering_for(tx, self._task):
+            elif self._takes_steering and sessions.steering_for(tx, self._task):
                 # Instructions landed as the run ended: they get a run of their own.
                 leases.hand_back(tx, self._task)
             else:
                 settle(tx, self._task.id, result)
 
-        await self._write(finish)
+        try:
+            await self._write(finish)
+        except Conflict as cycle:
+            await self.finish(Outcome(Ending.BLOCKED, error=str(cycle)))
 
     async def hand_back(self) -> None:
         await self._write(lambda tx: leases.hand_back(tx, self._task), patient=False)
@@ -132,9 +137,6 @@ class RunJournal:
         self._stop_timer()
         if self._syncing:
             self._syncing.cancel()
-
-    def _holds(self, mail: int) -> bool:
-        return any(isinstance(item, _Line) and item.mail == mail for item in self._unsynced)
 
     def _add(self, entry: Entry, mail: int | None = None) -> None:
         asked = isinstance(entry, ToolResult) and self.progress.asked.get(entry.call_id)

@@ -13,6 +13,7 @@ from coterie.worker.acceptance import run_until_accepted
 from coterie.worker.briefs import deliver_brief
 from coterie.worker.jobs import Jobs
 from coterie.worker.journal import RunJournal
+from coterie.worker.leftovers import Leftovers
 from coterie.worker.transcripts import Transcripts
 
 
@@ -40,6 +41,7 @@ class Runner:
         self._core = core
         self._jobs = jobs
         self._transcripts = Transcripts(core.db)
+        self.leftovers = Leftovers(core)
 
     async def carry_out(self, run: Run) -> None:
         """Whatever escapes from here leaves the task to be recovered when its lease runs out."""
@@ -48,8 +50,9 @@ class Runner:
         try:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(0 if run.interrupted else None) as run.scope:
-                    result = await self._attempt(task, journal)
-                    await journal.finish(result)
+                    async with self.leftovers.in_use(task):
+                        result = await self._attempt(task, journal)
+                        await journal.finish(result)
                     if isinstance(result, Wait) or not task.spec.grant.subagent:
                         self._transcripts.keep(task, journal.transcript)
                     return
