@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from coterie.cli import commands
+from coterie.cli.options import browser_option, listen_option
 from coterie.cli.output import tell
 from coterie.domain.errors import CoterieError, Invalid, NotFound
 
@@ -46,11 +47,18 @@ class Commands(click.Group):
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="coterie", message="%(package)s %(version)s")
+@listen_option
+@browser_option
 @click.pass_context
-def main(ctx: click.Context) -> None:
+def main(ctx: click.Context, listen: str | None, no_browser: bool) -> None:
     """Teams of AI agents that lose no work.
 
     With no command: set up a first team if there is none, serve, and open the web workspace.
+    If a server is running already, only open it.
     """
     if ctx.invoked_subcommand is None:
-        click.echo(ctx.get_help())
+        from coterie.cli.serving import start
+
+        start(listen, not no_browser)
+    elif listen or no_browser:
+        ctx.fail(f"Put options after the command: coterie {ctx.invoked_subcommand} [OPTIONS].")

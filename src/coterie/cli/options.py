@@ -1,5 +1,6 @@
 """What several commands share on the command line."""
 
+import re
 from typing import Any
 
 import click
@@ -8,6 +9,23 @@ agent_option = click.option(
     "--agent", "-a", "-agent", "agent", metavar="NAME", help="The agent. Default: the first."
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+quiet_option = click.option("--quiet", "-q", is_flag=True, help="Print no progress.")
+session_option = click.option(
+    "--session", "-s", metavar="NAME", help="Continue this session, or start it under this name."
+)
+
+
+def _address(ctx: click.Context, option: click.Parameter, value: str | None) -> str | None:
+    found = re.fullmatch(r".+:([0-9]{1,5})", value or "")
+    if value is not None and not (found and int(found[1]) < 2**16):
+        raise click.BadParameter("Write it as HOST:PORT, such as 127.0.0.1:8484.")
+    return value
+
+
+listen_option = click.option(
+    "--listen", metavar="HOST:PORT", callback=_address, help="Instead of `http.listen`."
+)
+browser_option = click.option("--no-browser", is_flag=True, help="Only print the sign-in link.")
 
 
 class ListingGroup(click.Group):

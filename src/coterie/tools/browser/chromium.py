@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import os
-import shutil
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
@@ -12,18 +11,11 @@ from playwright.async_api import Browser, Error, Playwright, async_playwright
 from coterie.domain.clock import Clock
 from coterie.domain.settings import Config
 from coterie.domain.tools import Output, ToolError
+from coterie.tools.browser.programs import find_chromium
 from coterie.tools.browser.window import Window
 
 MAX_WINDOWS = 16
 _CALL_SECONDS = 60
-_PROGRAMS = (
-    "chromium",
-    "chromium-browser",
-    "google-chrome",
-    "google-chrome-stable",
-    "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
-    "/Applications/Chromium.app/Contents/MacOS/Chromium",
-)
 _FLAGS = (
     "--disable-gpu",
     "--disable-background-networking",
@@ -114,12 +106,7 @@ class Chromium:
         await self._close_window(min(unused, key=unused.__getitem__))
 
     async def _launch(self, executable: str | None) -> Browser:
-        choices = (os.path.expanduser(executable),) if executable else _PROGRAMS
-        if not (program := next(filter(None, map(shutil.which, choices)), None)):
-            raise ToolError(
-                f"{executable or 'Chromium'} was not found. "
-                "Install Chromium or Chrome, or set browser.executable to its path."
-            )
+        program = find_chromium(executable)
         self._driver = self._driver or await async_playwright().start()
         self._browser = await self._driver.chromium.launch(
             executable_path=program,

@@ -1,0 +1,1 @@
+"""The demo: the real engine and tools on a scripted model."""

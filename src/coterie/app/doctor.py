@@ -1,0 +1,179 @@
+"""What `coterie doctor` checks. A check is a function, listed in `CHECKS`."""
+
+import asyncio
+import importlib.util
+import shutil
+from collections.abc import AsyncIterator, Callable, Sequence
+from typing import Literal
+
+from msgspec import Struct
+
+from coterie.app.application import open_core
+from coterie.config.live import LiveSettings
+from coterie.config.routes import is_coding_agent
+from coterie.config.serving import server_url
+from coterie.domain.clock import SystemClock
+from coterie.domain.entries import User
+from coterie.domain.errors import CoterieError, Invalid
+from coterie.domain.models import Prompt, Quote, Usage
+from coterie.domain.tasks import Interrupt
+from coterie.models.endpoints import find_endpoint
+from coterie.models.router import Router
+from coterie.store.database import Reader
+from coterie.tools.browser.programs import find_chromium
+from coterie.tools.sandbox.wrapping import sandbox_problem
+
+Verdict = Literal["ok", "warning", "problem"]
+Findings = AsyncIterator[tuple[Verdict, str]]
+Check = Callable[[LiveSettings], Findings]
+
+_REPLY_SECONDS = 60
+
+
+class Finding(Struct, frozen=True):
+    check: str
+    verdict: Verdict
+    text: str
+
+
+async def config(settings: LiveSettings) -> Findings:
+    if team := settings.config.team:
+        yield "ok", f"{settings.home.config} has {', '.join(team)}."
+    else:
+        yield "problem", "There are no agents yet. Run `coterie` to set some up."
+    for warning in settings.warnings:
+        yield "warning", warning
+
+
+async def keys(settings: LiveSettings) -> Findings:
+    problems = key_problems(settings)
+    for provider in _providers(settings):
+        if provider in problems:
+            yield "problem", f"{provider}: {problems[provider]}"
+        elif (endpoint := find_endpoint(provider, settings)) and endpoint.key:
+            yield "ok", f"{provider}: {endpoint.key_env} is set."
+        else:
+            yield "ok", f"{provider} needs no key."
+
+
+async def models(settings: LiveSettings) -> Findings:
+    """It costs a few tokens for each model, so it is not in `CHECKS`."""
+    router = Router(settings, SystemClock())
+    prompt = Prompt(system="Answer in one word.", messages=[User("Are you there?")])
+    try:
+        for model in _models(settings):
+            try:
+                async with asyncio.timeout(_REPLY_SECONDS):
+                    await router.complete([model], prompt, _SmallReply(), lambda delta: None)
+                yield "ok", f"{model} answered."
+            except TimeoutError:
+                yield "problem", f"{model} gave no answer in {_REPLY_SECONDS} s. Is it up?"
+            except Interrupt:
+                yield "warning", f"{model} is reachable, but its quota is used up for now."
+            except CoterieError as error:
+                yield "problem", str(error)
+    finally:
+        await router.close()
+
+
+async def sandbox(settings: LiveSettings) -> Findings:
+    if problem := await asyncio.to_thread(sandbox_problem):
+        yield "warning", f"Every shell command will need approval. {problem}"
+    else:
+        yield "ok", "Shell commands run in a sandbox."
+
+
+async def git(settings: LiveSettings) -> Findings:
+    if program := shutil.which("git"):
+        yield "ok", program
+    else:
+        yield "warning", "It is not on PATH, so sub-agents cannot use worktrees. Install git."
+
+
+async def chromium(settings: LiveSettings) -> Findings:
+    try:
+        program = find_chromium(settings.config.browser.executable)
+        if not importlib.util.find_spec("playwright"):
+            raise Invalid("Playwright is missing. Install Coterie with its `browser` extra.")
+        yield "ok", program
+    except CoterieError as error:
+        if any("browser" in agent.toolsets for agent in settings.config.team.values()):
+            yield "problem", str(error)
+        else:
+            yield "ok", "No agent has the browser toolset, which is not ready to use."
+
+
+async def database(settings: LiveSettings) -> Findings:
+    def look(db: Reader) -> tuple[str, str, int]:
+        state = db.value("PRAGMA quick_check(1)") if db.dialect == "sqlite" else "ok"
+        return db.dialect, state, db.value("SELECT count(*) FROM tasks WHERE settled_at IS NULL")
+
+    async with open_core(settings) as core:
+        dialect, state, unfinished = await core.db.scan(look)
+    if state == "ok":
+        yield "ok", f"{dialect}; unfinished tasks: {unfinished:,}."
+    else:
+        yield "problem", f"{settings.home.database} is damaged ({state}). Restore a backup."
+
+
+async def server(settings: LiveSettings) -> Findings:
+    if url := server_url(settings.home):
+        yield "ok", f"Running at {url}."
+    elif settings.config.channels:
+        yield "warning", "None is running here, so no chat is answered. Run `coterie serve`."
+    else:
+        yield "ok", "None is running. `run` and `chat` work without one."
+
+
+CHECKS: Sequence[Check] = (
+    config,
+    keys,
+    sandbox,
+    git,
+    chromium,
+    database,
+    server,
+)
+
+
+async def examine(settings: LiveSettings, checks: Sequence[Check]) -> AsyncIterator[Finding]:
+    for check in checks:
+        try:
+            async for verdict, text in check(settings):
+                yield Finding(check.__name__, verdict, settings.secrets.redact(text))
+        except CoterieError as error:
+            yield Finding(check.__name__, "problem", settings.secrets.redact(str(error)))
+
+
+def key_problems(settings: LiveSettings) -> dict[str, str]:
+    """By provider, why it cannot be called with what this process's environment holds."""
+    problems = {}
+    for provider in _providers(settings):
+        try:
+            if endpoint := find_endpoint(provider, settings):
+                endpoint.check_key()
+        except Invalid as error:
+            problems[provider] = str(error)
+    return problems
+
+
+def _models(settings: LiveSettings) -> list[str]:
+    subagents = settings.config.subagents
+    routes = [subagents.model, *subagents.models.values()]
+    for agent in settings.config.team.values():
+        routes += [*agent.chain, agent.reviewer_model]
+    return [route for route in dict.fromkeys(routes) if route and not is_coding_agent(route)]
+
+
+def _providers(settings: LiveSettings) -> list[str]:
+    return list(dict.fromkeys(route.partition("/")[0] for route in _models(settings)))
+
+
+class _SmallReply:
+    """A `Meter` that leaves a reasoning model room to think."""
+
+    async def reserve(self, quote: Quote) -> int:
+        return min(quote.output, 2048)
+
+    def spend(self, usage: Usage) -> None:
+        """A probe belongs to no request, so no budget counts it."""

@@ -1,0 +1,62 @@
+"""Serving from the command line."""
+
+import os
+import subprocess
+import sys
+import time
+from subprocess import DEVNULL
+
+from coterie.app.application import Application, load_settings
+from coterie.app.first_run import set_up_team
+from coterie.app.server import serve
+from coterie.cli.in_process import run_async
+from coterie.cli.logs import start_logging
+from coterie.cli.output import tell
+from coterie.config.first_run import NoModel
+from coterie.config.home import owner_token
+from coterie.config.live import LiveSettings
+from coterie.config.login import LINK_SECONDS, login_link
+from coterie.config.serving import server_url
+
+
+def start(listen: str | None, browser: bool) -> None:
+    """Bare `coterie`."""
+    settings = load_settings(os.environ)
+    if not settings.config.agents:
+        try:
+            tell(run_async(set_up_team(settings)))
+        except NoModel as advice:
+            tell(f"{advice}\nOr open the link below, and paste a key there.\n")
+    open_workspace(settings, listen, browser)
+
+
+def open_workspace(settings: LiveSettings, listen: str | None, browser: bool) -> None:
+    """Serve, unless a server is running already, and let the owner in."""
+
+    def let_in(url: str) -> None:
+        token = owner_token(settings.home, settings.environ)
+        page = "/" if settings.config.agents else "/setup"
+        link = login_link(url, token, time.time(), page)
+        tell(f"Sign in with this link. It works once, within {LINK_SECONDS // 60} minutes:\n{link}")
+        if browser and _has_display():
+            # In a process of its own: some browsers do not return until their window closes.
+            opener = [sys.executable, "-I", "-m", "webbrowser", link]
+            subprocess.Popen(opener, stdin=DEVNULL, stdout=DEVNULL, start_new_session=True)
+
+    def on_ready(_: Application, url: str) -> None:
+        tell(f"Coterie is serving at {url}. Ctrl-C stops it.")
+        let_in(url)
+
+    if url := server_url(settings.home):
+        tell(f"Coterie is already serving at {url}.")
+        let_in(url)
+    else:
+        start_logging(settings)
+        serve(settings, listen=listen, on_ready=on_ready)
+
+
+def _has_display() -> bool:
+    """Without one, `webbrowser` would start a text browser over this terminal."""
+    return sys.platform == "darwin" or any(
+        map(os.getenv, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER"))
+    )

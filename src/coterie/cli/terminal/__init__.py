@@ -1,0 +1,1 @@
+"""`run` and `chat`. With a server running they import little, so that they start at once."""

@@ -1,0 +1,92 @@
+"""What a terminal sends and is told, alike over HTTP and in process."""
+
+from collections.abc import AsyncIterator
+from typing import Protocol
+
+from msgspec import Struct
+
+from coterie.domain.approvals import Scope
+from coterie.domain.files import File
+from coterie.domain.models import Delta
+from coterie.domain.tasks import Reason, Status
+
+
+class Typed(Struct, frozen=True, kw_only=True):
+    """A message or a chat command from the owner."""
+
+    session: str
+    text: str
+    key: str  # Sending it again changes nothing.
+    folder: str
+    agent: str | None = None
+    can_answer: bool = False
+    files: tuple[File, ...] = ()
+
+
+class Receipt(Struct, frozen=True):
+    task: str | None
+    reply: str | None  # A chat command's answer.
+
+
+class Overview(Struct, frozen=True):
+    agent: str  # Who answers in the session.
+    model: str
+    agents: tuple[str, ...]
+    unfinished: tuple[str, ...]  # The session's requests that still owe an answer.
+
+
+class Ask(Struct, frozen=True):
+    text: str
+    approval: bool
+    savable: bool
+    options: tuple[str, ...]
+
+
+class Standing(Struct, frozen=True, kw_only=True, tag=True):
+    """How one task stands. A reconnect sends each again."""
+
+    id: str
+    assignee: str
+    title: str
+    status: Status
+    waiting_on: Reason | None
+    detail: str
+    epoch: int
+    answers: bool  # Its outcome is for the watcher, and not for another task.
+    text: str
+    error: str
+    ask: Ask | None  # While it waits for a person's answer.
+
+
+class Step(Struct, frozen=True, tag=True):
+    task: str
+    calls: tuple[tuple[str, str], ...]  # Each a tool's name and the start of its arguments.
+
+
+class Piece(Struct, frozen=True, tag=True):
+    task: str
+    delta: Delta
+
+
+class Finished(Struct, frozen=True, tag=True):
+    """No more answers will come."""
+
+
+Update = Standing | Step | Piece | Finished
+
+
+class Link(Protocol):
+    """Every call can safely be made again."""
+
+    async def say(self, typed: Typed) -> Receipt: ...
+
+    async def overview(self, session: str, folder: str, agent: str | None) -> Overview: ...
+
+    def watch(self, task_id: str) -> AsyncIterator[Update]:
+        """The task and its descendants, up to `Finished`."""
+
+    async def decide(self, task_id: str, approve: bool, scope: Scope, note: str) -> None: ...
+
+    async def answer(self, task_id: str, text: str) -> None: ...
+
+    async def stop(self, task_id: str) -> None: ...

@@ -1,0 +1,44 @@
+"""The routes behind `coterie run`, `chat` and `tasks wait`. They are for the owner alone."""
+
+from collections.abc import AsyncIterator
+
+import msgspec
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import StreamingResponse
+
+from coterie.actions.core import Core
+from coterie.actions.terminal import Terminal
+from coterie.domain.errors import Invalid
+from coterie.domain.terminal import Typed
+from coterie.web.replies import reply
+
+
+def router(core: Core) -> APIRouter:
+    routes = APIRouter(prefix="/api/terminal", include_in_schema=False)
+    terminal = Terminal(core)
+
+    @routes.get("")
+    async def overview(session: str, folder: str, agent: str | None = None) -> Response:
+        return reply(await terminal.overview(session, folder, agent))
+
+    @routes.post("/say")
+    async def say(request: Request) -> Response:
+        try:
+            typed = msgspec.json.decode(await request.body(), type=Typed)
+        except msgspec.DecodeError as error:
+            raise Invalid(f"{error}. If Coterie was upgraded, restart the server.") from None
+        return reply(await terminal.say(typed))
+
+    @routes.get("/tasks/{task_id}")
+    async def watch(task_id: str) -> Response:
+        updates = terminal.watch(task_id)
+        first = await anext(updates)  # So that an unknown id is an error, and not a cut stream.
+
+        async def lines() -> AsyncIterator[bytes]:
+            yield msgspec.json.encode(first) + b"\n"
+            async for update in updates:
+                yield msgspec.json.encode(update) + b"\n"
+
+        return StreamingResponse(lines(), media_type="application/x-ndjson")
+
+    return routes
