@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass
 
+from coterie.actions.board import keep_history
 from coterie.actions.core import Core
 from coterie.actions.project_work import keep_to_project
 from coterie.actions.roles import Roles
@@ -59,7 +60,7 @@ async def open_core(settings: LiveSettings, clock: Clock | None = None) -> Async
         exits.callback(feed.close)
         agent_files = AgentFiles(user_home(settings.environ), clock)
         engine = Engine(db, feed)
-        engine.observers += [keep_to_project, Roles(settings)]
+        engine.observers += [keep_to_project, keep_history, Roles(settings)]
         engine.observers.append(HomeReports(settings))
         yield Core(settings.home, settings, agent_files, clock, db, feed, engine)
 

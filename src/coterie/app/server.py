@@ -19,12 +19,15 @@ from coterie.config.routes import is_coding_agent
 from coterie.config.serving import announced, sole_server
 from coterie.domain.clock import Clock
 from coterie.models.provider import Provider
+from coterie.worker.scheduler import run_scheduler
 
 Service = Callable[[Core], Awaitable[None]]
 """Runs until it is cancelled. One that raises is started again; one that returns is not."""
 
 # HTTP routes are listed in `app/routers.py`.
-SERVICES: list[Service] = []
+SERVICES: list[Service] = [
+    run_scheduler,
+]
 
 _MAX_BACKOFF_SECONDS = 60
 

@@ -6,10 +6,13 @@ from importlib.metadata import entry_points
 from coterie.actions.core import Core
 from coterie.domain.tools import Seat, Toolset
 from coterie.teamtools.ask import AskTools
+from coterie.teamtools.board import BoardTools, CardTools
 from coterie.teamtools.context import ContextTools
 from coterie.teamtools.delegate import DelegateTools
 from coterie.teamtools.handoff import HandoffTools
 from coterie.teamtools.home import HomeTools
+from coterie.teamtools.memory import MemoryTools
+from coterie.teamtools.schedules import ScheduleTools
 from coterie.tools.browser.toolset import BrowserTools
 from coterie.tools.core import LocalTools
 from coterie.tools.mcp.servers import McpServers
@@ -30,6 +33,9 @@ class Toolsets:
     def __init__(self, core: Core) -> None:
         self._named: dict[str, list[Toolset]] = {
             "core": [LocalTools(), WebTools()],
+            "memory": [MemoryTools(core)],
+            "board": [BoardTools(core)],
+            "schedule": [ScheduleTools(core)],
             "skills": [SkillTools()],
             "delegate": [DelegateTools(core), HandoffTools(core)],
             "browser": [BrowserTools(core.clock)],
@@ -37,6 +43,7 @@ class Toolsets:
         # These offer their tools wherever they can work, without being listed in the config.
         self._by_situation: list[Toolset] = [
             AskTools(),
+            CardTools(core.db),
             HomeTools(core.db),
             ContextTools(core.clock.now),
         ]

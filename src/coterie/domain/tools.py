@@ -9,12 +9,14 @@ from typing import Any, Protocol
 from msgspec import Struct
 
 from coterie.domain.approvals import Approval
+from coterie.domain.entries import Entry
 from coterie.domain.errors import CoterieError
 from coterie.domain.files import File
 from coterie.domain.home import Home
 from coterie.domain.models import ToolSpec
 from coterie.domain.settings import AgentSettings, Permission, Settings, lowest
 from coterie.domain.tasks import Outcome, Request, Task
+from coterie.domain.transcript import Transcript
 
 
 class Risk(Enum):
@@ -124,6 +126,10 @@ class Toolset(Protocol):
     async def briefing(self, seat: Seat) -> str:
         """Text for the system prompt. Read when a session starts or is compacted."""
         return ""
+
+    async def news(self, seat: Seat, transcript: Transcript) -> Sequence[Entry]:
+        """Entries to go ahead of each new task's brief, which leave the system prompt as it is."""
+        return ()
 
     async def close(self) -> None:
         return None

@@ -49,10 +49,14 @@ def next_in_line(db: Reader, changed: Task) -> list[str]:
             changed.pool,
         )
     if changed.session_id and changed.status is not Status.RUNNING:
-        candidates += db.column(
-            "SELECT id FROM tasks WHERE session_id = ? AND status = 'queued' ORDER BY seq LIMIT 1",
+        first = db.row(
+            "SELECT id, pool FROM tasks WHERE session_id = ? AND status = 'queued'"
+            " ORDER BY seq LIMIT 1",
             changed.session_id,
         )
+        # One in the same pool waits its turn there, or it would overtake a higher priority.
+        if first and not (changed.pool and first[1] == changed.pool):
+            candidates.append(first[0])
     return list(dict.fromkeys(candidates))
 
 

@@ -54,6 +54,9 @@ class Jobs:
             window = self.models.describe(chain[0]).window
         toolsets = self.toolsets(seat)
         tools = [tool for toolset in toolsets for tool in await toolset.tools(seat)]
+        if not journal.progress.briefed:
+            for toolset in toolsets:
+                journal.record(*await toolset.news(seat, journal.transcript))
 
         async def briefing() -> str:
             parts = [await toolset.briefing(seat) for toolset in toolsets]

@@ -1,0 +1,125 @@
+"""`coterie schedules`."""
+
+import os
+from datetime import datetime
+from typing import Any
+
+import click
+
+from coterie.actions import schedules as actions
+from coterie.actions.core import Core
+from coterie.cli.in_process import with_core
+from coterie.cli.options import ListingGroup, agent_option, json_option
+from coterie.cli.output import one_line, show, show_json, show_listing, tell
+from coterie.config.serving import server_url
+from coterie.queries.schedules import ScheduleView, list_schedules, schedule_view
+
+id_argument = click.argument("schedule_id", metavar="ID")
+
+
+@click.group("schedules", cls=ListingGroup)
+def command() -> None:
+    """Have an agent do something later, or regularly."""
+
+
+@command.command("list")
+@json_option
+@with_core
+async def list_(core: Core, as_json: bool) -> None:
+    """List the schedules, the soonest first."""
+    show_listing(
+        await core.db.read(list_schedules),
+        as_json,
+        {
+            "id": lambda s: s.id,
+            "agent": lambda s: s.agent,
+            "when": lambda s: s.when,
+            "next": _next,
+            "last": lambda s: s.last_status,
+            "text": lambda s: one_line(s.text, 50),
+        },
+        "There are no schedules. Try: coterie schedules add 'every weekday at 09:00' 'Plan my day'",
+    )
+
+
+@command.command()
+@click.argument("when")
+@click.argument("text")
+@agent_option
+@click.option("--to", metavar="CHAT", help="web:NAME or CHANNEL:CONVERSATION[:THREAD].")
+@click.option("--timezone", metavar="ZONE", help="An IANA name. Default: the config's.")
+@click.option("--project", metavar="NAME")
+@click.option("--daily-usd", default=actions.DAILY_USD, show_default=True, help="0 is no cap.")
+@click.option("--daily-tokens", default=actions.DAILY_TOKENS, show_default=True)
+@click.option("--id", "key", metavar="KEY", help="Adding the same KEY again changes nothing.")
+@with_core
+async def add(core: Core, **fields: Any) -> None:
+    """Add a schedule, and print its id.
+
+    WHEN is a cron line, 'every 15m', 'every weekday at 09:00', 'in 2h' or '2027-03-01 09:00'.
+    """
+    view = await actions.create_schedule(core, actions.NewSchedule(origin=os.getcwd(), **fields))
+    show(view.id)
+    tell(f"{view.when}. Next: {_next(view)}. Replies go to {view.to}.")
+    _warn_without_server(core)
+
+
+@command.command("show")
+@id_argument
+@json_option
+@with_core
+async def show_schedule(core: Core, schedule_id: str, as_json: bool) -> None:
+    """Print a schedule in full."""
+    view = await core.db.read(lambda db: schedule_view(db, schedule_id))
+    if as_json:
+        show_json(view)
+        return
+    show(f"{view.when}, for {view.agent}, made by {view.maker}. Replies go to {view.to}.")
+    if view.last_task:
+        show(f"Last run: {view.last_task}, {view.last_status}. Slots skipped: {view.skipped}.")
+    show(f"Next: {_next(view)}\n\n{view.text}")
+
+
+@command.command()
+@id_argument
+@with_core
+async def pause(core: Core, schedule_id: str) -> None:
+    """Start no more runs until it is resumed."""
+    tell(f"Paused {(await actions.pause_schedule(core, schedule_id)).id}.")
+
+
+@command.command()
+@id_argument
+@with_core
+async def resume(core: Core, schedule_id: str) -> None:
+    """Go on from the next slot."""
+    tell(f"Next: {_next(await actions.resume_schedule(core, schedule_id))}.")
+
+
+@command.command()
+@id_argument
+@with_core
+async def run(core: Core, schedule_id: str) -> None:
+    """Start an extra run now, and print its task's id."""
+    show(await actions.run_now(core, schedule_id))
+    _warn_without_server(core)
+
+
+@command.command()
+@id_argument
+@with_core
+async def remove(core: Core, schedule_id: str) -> None:
+    """Remove a schedule. A run that has started carries on."""
+    await actions.remove_schedule(core, schedule_id)
+    tell(f"Removed {schedule_id}.")
+
+
+def _next(view: ScheduleView) -> str:
+    if view.next_at is None:
+        return view.state
+    return f"{datetime.fromtimestamp(view.next_at).astimezone():%a %Y-%m-%d %H:%M %Z}"
+
+
+def _warn_without_server(core: Core) -> None:
+    if server_url(core.home) is None:
+        tell("Schedules run only while `coterie serve` does.")

@@ -1,0 +1,57 @@
+"""Schedules."""
+
+from fastapi import APIRouter, Response
+from pydantic import BaseModel
+
+from coterie.actions import schedules as actions
+from coterie.actions.core import Core
+from coterie.queries.schedules import list_schedules, schedule_view
+from coterie.web.replies import reply
+
+
+class ScheduleBody(BaseModel, extra="forbid"):
+    when: str
+    text: str
+    agent: str | None = None
+    to: str | None = None
+    timezone: str | None = None
+    project: str | None = None
+    daily_usd: float = actions.DAILY_USD
+    daily_tokens: int = actions.DAILY_TOKENS
+    id: str | None = None
+
+
+def router(core: Core) -> APIRouter:
+    routes = APIRouter(prefix="/api/schedules", tags=["schedules"])
+
+    @routes.get("")
+    async def schedules() -> Response:
+        return reply({"schedules": await core.db.scan(list_schedules)})
+
+    @routes.post("")
+    async def create_schedule(body: ScheduleBody) -> Response:
+        new = actions.NewSchedule(**body.model_dump(exclude={"id"}), key=body.id)
+        return reply(await actions.create_schedule(core, new))
+
+    @routes.get("/{schedule_id}")
+    async def show_schedule(schedule_id: str) -> Response:
+        return reply(await core.db.read(lambda db: schedule_view(db, schedule_id)))
+
+    @routes.post("/{schedule_id}/pause")
+    async def pause_schedule(schedule_id: str) -> Response:
+        return reply(await actions.pause_schedule(core, schedule_id))
+
+    @routes.post("/{schedule_id}/resume")
+    async def resume_schedule(schedule_id: str) -> Response:
+        return reply(await actions.resume_schedule(core, schedule_id))
+
+    @routes.post("/{schedule_id}/run")
+    async def run_schedule(schedule_id: str) -> Response:
+        return reply({"task": await actions.run_now(core, schedule_id)})
+
+    @routes.delete("/{schedule_id}")
+    async def remove_schedule(schedule_id: str) -> Response:
+        await actions.remove_schedule(core, schedule_id)
+        return reply({"id": schedule_id})
+
+    return routes
