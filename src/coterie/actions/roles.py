@@ -1,24 +1,16 @@
 """Keeps each role up with its thread."""
 
-from collections.abc import Iterator
-
 from coterie.domain.entries import User
-from coterie.domain.files import File
 from coterie.domain.projects import ROLE, Role
 from coterie.domain.settings import Settings
-from coterie.domain.tasks import Status, Task, is_person
-from coterie.domain.threads import Post
-from coterie.store.database import Reader, Tx
-from coterie.store.files import load_file
-from coterie.tasks.sessions import deliver_notes, leave_note
+from coterie.domain.tasks import Status, Task
+from coterie.domain.transcript import Progress
+from coterie.store.database import Reader, Tx, marks
+from coterie.tasks.sessions import deliver_notes, entries_of, leave_note
+from coterie.threads.digest import MAX_MESSAGES, digest
 from coterie.threads.messages import POST_COLUMNS, post, to_post
 
 HANDOFF = "handoff"
-MAX_MESSAGES = 40
-MAX_CHARACTERS = 12_000
-MAX_CHARACTERS_EACH = 6000
-MAX_FILES = 4
-MAX_FILE_BYTES = 5 * 2**20
 
 # What a session has not been told some other way. It has its own tasks' messages; those of the
 # tasks that it waited on, up to their first outcome; and the messages that are its briefs.
@@ -29,6 +21,7 @@ _UNHEARD = f"""
         WHERE about.id = messages.task_id AND (about.kind IN ('approval', 'compact')
             OR about.session_id = ?
             OR (asker.session_id = ? AND about.awaited = 1 AND messages.kind <> 'steer'
+                AND (asker.settled_at IS NULL OR asker.settled_at >= messages.created_at)
                 AND NOT EXISTS (SELECT 1 FROM messages earlier
                     WHERE earlier.task_id = about.id
                     AND earlier.seq < messages.seq AND earlier.kind IN ('reply', 'error')))))
@@ -36,6 +29,11 @@ _UNHEARD = f"""
         WHERE post_tasks.message_id = messages.id AND tasks.session_id = ?
         AND (tasks.settled_at IS NULL OR tasks.first_entry IS NOT NULL))
     ORDER BY seq DESC LIMIT {MAX_MESSAGES + 1}
+"""
+_ANSWERS = f"""
+    SELECT {POST_COLUMNS} FROM messages
+    WHERE thread_id = ? AND task_id IN ({{}}) AND kind IN ('reply', 'error', 'answer')
+    ORDER BY seq DESC
 """
 
 
@@ -52,7 +50,9 @@ class Roles:
         if task.status is Status.QUEUED and task.epoch == 0:
             self._enter(tx, task, thread_id, Role(task.assignee, name))
         elif task.status is Status.RUNNING and not _resumes(tx, task):
-            self._catch_up(tx, thread_id, session_id)
+            self._catch_up(tx, task, session_id)
+        elif task.status in (Status.FAILED, Status.CANCELLED):
+            self._pass_on_unread(tx, task, session_id)
 
     def _enter(self, tx: Tx, task: Task, thread_id: str, role: Role) -> None:
         tx.execute(
@@ -70,57 +70,37 @@ class Roles:
                 tainted=task.tainted,
             )
 
-    def _catch_up(self, tx: Tx, thread_id: str, session_id: str) -> None:
-        marks = tx.row(
+    def _catch_up(self, tx: Tx, task: Task, session_id: str) -> None:
+        position = tx.row(
             "SELECT heard_until, fresh_from, last_post FROM roles JOIN channel_threads"
             " ON channel_threads.thread_id = roles.thread_id WHERE session_id = ?",
             session_id,
         )
-        if marks is None:
+        if position is None:
             return
-        heard_until, fresh_from, last_post = marks
-        rows = tx.rows(_UNHEARD, thread_id, max(heard_until, fresh_from), *[session_id] * 3)
+        heard_until, fresh_from, last_post = position
+        rows = tx.rows(_UNHEARD, task.thread_id, max(heard_until, fresh_from), *[session_id] * 3)
         tx.execute("UPDATE roles SET heard_until = ? WHERE session_id = ?", last_post, session_id)
         if rows:
-            # The run has its lease but starts only after this commits, so it reads the note.
-            leave_note(tx, session_id, self._digest(tx, [to_post(row) for row in rows]))
-            deliver_notes(tx, session_id)
+            leave_note(tx, session_id, digest(tx, list(map(to_post, rows)), self._settings.secrets))
+        if task.kind == HANDOFF and task.epoch == 1:
+            heading = f"[A handoff from {task.requester} follows. Your answer goes back to it.]"
+            leave_note(tx, session_id, User(heading))
+        # The run has its lease but starts only after this commits, so it reads the notes.
+        deliver_notes(tx, session_id)
 
-    def _digest(self, db: Reader, newest_first: list[Post]) -> User:
-        told: dict[Post, str] = {}
-        room = MAX_CHARACTERS
-        for message in newest_first[:MAX_MESSAGES]:
-            quoted = self._quote(message)
-            if (room := room - len(quoted)) < 0 and told:
-                break
-            told[message] = quoted
-        left_out = " Earlier messages are left out." if len(told) < len(newest_first) else ""
-        heading = f"[Said in this thread meanwhile, not to you.{left_out}]"
-        return User(
-            "\n\n".join([heading, *reversed(told.values())]),
-            tuple(_files(db, list(told))),
-            by_person=all(is_person(message.author) for message in told),
-            tainted=any(message.tainted for message in told),
-        )
-
-    def _quote(self, message: Post) -> str:
-        """Every line is marked, so that no text can pass for another author's."""
-        text = self._settings.secrets.redact(message.text)
-        quoted = "\n".join(f"> {line}" for line in text[:MAX_CHARACTERS_EACH].splitlines())
-        cut = " [cut short]" if max(len(text), len(quoted)) > MAX_CHARACTERS_EACH else ""
-        attached = f" ({len(message.files)} attached)" if message.files else ""
-        return f"{message.author}{attached}:\n{quoted[:MAX_CHARACTERS_EACH]}{cut}"
+    def _pass_on_unread(self, tx: Tx, task: Task, session_id: str) -> None:
+        """Answers that were in when the task ended early, which it will never read as results."""
+        sql = "SELECT count(*) FROM mail WHERE session_id = ? AND task_id = ? AND steering = 0"
+        if tx.value(sql, session_id, task.id) != 1:
+            return  # It has not run since it last ended.
+        progress = Progress(entry for _, entry in entries_of(tx, task))
+        asked = [calls[-1].task_id for calls in progress.asked.values() if not calls[-1].approval]
+        if asked and (rows := tx.rows(_ANSWERS.format(marks(asked)), task.thread_id, *asked)):
+            leave_note(tx, session_id, digest(tx, list(map(to_post, rows)), self._settings.secrets))
 
 
 def _resumes(db: Reader, task: Task) -> bool:
     """Whether the run carries on a turn. A retry skips an epoch, and starts a new one."""
     sql = "SELECT 1 FROM runs WHERE task_id = ? AND epoch = ?"
     return bool(db.row(sql, task.id, task.epoch - 1))
-
-
-def _files(db: Reader, newest_first: list[Post]) -> Iterator[File]:
-    room = MAX_FILE_BYTES
-    for file in [file for message in newest_first for file in message.files][:MAX_FILES]:
-        if file.size <= room:
-            room -= file.size
-            yield load_file(db, file.id)

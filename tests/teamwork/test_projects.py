@@ -1,0 +1,123 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from coterie.actions import agents, control, projects
+from coterie.actions.folders import project_folder
+from coterie.actions.posting import Posting, start_thread
+from coterie.actions.records import set_recording_mode
+from coterie.context.config import Mode
+from coterie.domain.errors import Conflict, Invalid
+from coterie.tasks import reopening
+from tests.fakes.provider import Gate, Reply, call
+
+
+async def test_unsafe_and_missing_folders_are_refused(room, tmp_path):
+    user = Path(os.environ["HOME"])
+    (user / ".ssh").mkdir()
+    (user / ".config").mkdir(exist_ok=True)
+    (tmp_path / "file").touch()
+    (tmp_path / "link").symlink_to(user)
+    (tmp_path / "repo/.git").mkdir(parents=True)
+    refusals = {
+        "shop": "not a full path",
+        "": "not a full path",
+        "/a\0b": "not a full path",
+        tmp_path / "absent": "does not exist",
+        tmp_path / "file": "is not a folder",
+        "~": "home folder",
+        user.parent: "home folder",
+        tmp_path / "link": "home folder",
+        "~/.ssh": "credentials",
+        "~/.config": "credentials",
+        tmp_path / "home": "its own files",
+        tmp_path / "home/run": "its own files",
+        tmp_path / "repo/.git": "git's",
+    }
+    async with room() as room:
+        for path, why in refusals.items():
+            with pytest.raises(Invalid, match=why):
+                await projects.create_project(room.core, "Other", str(path))
+            with pytest.raises(Invalid, match=why):
+                await projects.update_project(room.core, "Shop", linked=[str(path)])
+        for path in ("/", "/etc", "/usr"):
+            with pytest.raises(Invalid, match="cannot use"):
+                project_folder(room.core, path)
+
+
+async def test_a_new_project_gets_a_vault_and_keeps_what_was_there(room, tmp_path):
+    (folder := tmp_path / "other/context").mkdir(parents=True)
+    (folder / "mine.md").write_text("mine")
+    async with room() as room:
+        with pytest.raises(Conflict, match="already a project 'Shop'"):
+            await projects.create_project(room.core, " SHOP ", str(folder.parent))
+        assert not (folder.parent / ".whyve").exists()
+        await projects.create_project(room.core, "Other", str(folder.parent))
+        await set_recording_mode(room.core, "other", Mode.AUTO)
+        await projects.create_project(room.core, "Third", str(folder.parent))
+        assert '"auto"' in (folder.parent / ".whyve/config.json").read_text()
+        assert (folder / "mine.md").read_text() == "mine"
+
+
+ARCHIVES = {
+    "project": lambda room, on: projects.archive_project(room.core, room.project.id, on),
+    "channel": lambda room, on: projects.archive_channel(room.core, room.channel.id, on),
+    "agent": lambda room, on: agents.archive_agent(room.core, "builder", on),
+}
+
+
+@pytest.mark.parametrize("what", ARCHIVES)
+async def test_archiving_stops_work_refuses_more_and_deletes_nothing(room, what):
+    def script(seen):
+        return "ok" if len(seen.messages) > 1 else Reply(calls=[call("ask", question="Which?")])
+
+    async with room(script) as room:
+        (task,) = (await room.post("@builder go")).tasks
+        await room.team.until(task, "waiting")
+        await ARCHIVES[what](room, True)
+        assert (await room.team.task(task)).status == "cancelled"
+        assert await room.team.inbox() == []
+        before = await room.messages()
+        assert [message.kind for message in before] == ["message", "question", "notice"]
+        writes = [control.retry(room.core, task), control.steer(room.core, task, "more")]
+        if what == "agent":
+            writes.append(agents.update_agent(room.core, "builder", {"soul": "x"}))
+        else:
+            writes += [
+                room.post("@builder more"),
+                room.post("/new"),
+                start_thread(room.core, room.channel.id, Posting("hi")),
+                projects.rename_channel(room.core, room.channel.id, "other"),
+                projects.create_channel(room.core, "Shop", "General"),
+            ]
+        if what == "project":
+            writes += [
+                projects.update_project(room.core, "Shop", max_runs=2),
+                projects.create_channel(room.core, "Shop", "new"),
+                set_recording_mode(room.core, "Shop", Mode.AUTO),
+            ]
+        for write in writes:
+            with pytest.raises(Conflict, match="archived"):
+                await write
+        assert await room.messages() == before
+        await ARCHIVES[what](room, False)
+        await control.retry(room.core, task)
+        assert (await room.team.settled(task)).status == "done"
+
+
+async def test_the_engine_itself_runs_nothing_in_an_archived_project(room):
+    async with room(lambda seen: Reply("ok", hold=Gate())) as room:
+        (task_id,) = (await room.post("@builder go")).tasks
+        await projects.archive_project(room.core, "Shop")
+        task = await room.team.task(task_id)
+        await room.core.engine.write(lambda tx: reopening.retry(tx, task))
+        assert "archived" in (await room.team.task(task_id)).outcome.error
+
+
+async def test_archiving_a_channel_leaves_the_others_at_work(room):
+    async with room(lambda seen: Reply("ok", hold=Gate())) as room:
+        (task,) = (await room.post("@builder go")).tasks
+        other = await projects.create_channel(room.core, "Shop", "#other")
+        await projects.archive_channel(room.core, other.id)
+        assert (await room.team.task(task)).status == "running"
