@@ -53,6 +53,7 @@ class Standing(Struct, frozen=True, kw_only=True, tag=True):
     detail: str
     epoch: int
     answers: bool  # Its outcome is for the watcher, and not for another task.
+    follow_up: bool
     text: str
     error: str
     ask: Ask | None  # While it waits for a person's answer.

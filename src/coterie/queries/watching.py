@@ -80,6 +80,7 @@ def _standing(task: Task, watched: str) -> Standing:
         detail=task.waiting_detail,
         epoch=task.epoch,
         answers=answers,
+        follow_up=answers and task.id != watched,
         text=outcome.text if outcome and answers else "",
         error=outcome.error if outcome else "",
         ask=ask if is_person(task.assignee) and not outcome else None,

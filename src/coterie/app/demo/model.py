@@ -1,4 +1,4 @@
-"""The provider named `demo`. It follows a script, and every fact it gives is from a tool's result."""
+"""The provider named `demo`. It follows a script, and takes every fact from a tool's result."""
 
 import asyncio
 import json

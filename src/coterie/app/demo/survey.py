@@ -26,9 +26,10 @@ _DEFINITION = re.compile(
 )
 _DECORATION = "#/*\"' \t"
 _MORE = re.compile(r"\[Lines? \d+[^\n]*offset=\d+\.\]\Z")
-_COMMON = frozenset(
-    ["about", "code", "describe", "does", "explain", "files", "folder", "from", "give", "have", "here", "project", "repo", "repository", "show", "summarise", "summarize", "tell", "that", "there", "these", "this", "what", "when", "where", "which", "with", "work", "works"]
-)  # fmt: skip
+_COMMON = re.compile(
+    r"about|code|describe|does|explain|files|folder|from|give|have|here|project|repo(sitory)?|show"
+    r"|summari[sz]e|tell|that|there|these|this|what|when|where|which|with|works?"
+)
 
 
 def lead(turn: Turn) -> Move:
@@ -39,13 +40,13 @@ def lead(turn: Turn) -> Move:
         return Move(_summary(_files(steps[:-1]), steps[-1]))
     folders = [path for path in steps[0][0].result.splitlines() if re.fullmatch(r"[^.].*/", path)]
     if len(steps) == 1 and folders:
-        globs = [("glob", {"pattern": "**/*", "path": folder}) for folder in folders[:_FOLDERS]]
+        globs = [("glob", {"path": folder, "pattern": "**/*"}) for folder in folders[:_FOLDERS]]
         return Move(calls=globs)
     if not (parts := _split(_files(steps))):
         return Move(f"{LABEL}\n\nThis folder has no source or text files. Try me in a repository.")
     # The last paragraph is the time, which Coterie adds.
     asked = re.findall(r"\w{4,}", turn.request.rpartition("\n\n")[0][:1000].lower())
-    words = [word for word in dict.fromkeys(asked) if word not in _COMMON][:5]
+    words = [word for word in dict.fromkeys(asked) if not _COMMON.fullmatch(word)][:5]
     errands = [("delegate", {"agent": "explore", "task": _errand(part, words)}) for part in parts]
     return Move(f"Sending {_count(len(parts), 'sub-agent')} through the files at once.", errands)
 

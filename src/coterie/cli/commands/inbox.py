@@ -15,9 +15,7 @@ from coterie.queries.inbox import InboxItem, inbox
 @with_core
 async def command(core: Core, as_json: bool) -> None:
     """List the approvals and questions that wait for you, oldest first."""
-    items: list[InboxItem] = []
-    while page := await core.db.read(lambda db: inbox(db, after=items[-1].seq if items else 0)):
-        items += page
+    items = await core.db.scan(lambda db: inbox(db, limit=2**31))
     if as_json:
         show_json(items)
     elif items:

@@ -1,0 +1,29 @@
+"""`coterie chat`."""
+
+import asyncio
+import os
+import secrets
+import sys
+
+import click
+
+from coterie.cli.options import agent_option, session_option
+from coterie.cli.terminal.typed import current_folder
+from coterie.domain.errors import Invalid
+
+
+@click.command("chat")
+@agent_option
+@session_option
+def command(agent: str | None, session: str | None) -> None:
+    """Chat in the terminal, with live sub-agent progress and approvals.
+
+    You can write while agents work. Tab completes chat commands, and /help lists them. Alt-Enter
+    starts a new line, Ctrl-C stops the work, and Ctrl-D leaves without stopping it. Each chat is a
+    new session unless you name one, and naming one also rejoins its unfinished work.
+    """
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise Invalid("`coterie chat` needs a terminal. In a script, use `coterie run --session`.")
+    from coterie.cli.terminal.chat import Chat
+
+    asyncio.run(Chat(os.environ, session or secrets.token_hex(4), current_folder(), agent).run())
