@@ -234,6 +234,4 @@ def _local_zone() -> str:
     try:
         return get_localzone_name() or "UTC"
     except LookupError:
-        raise Invalid(
-            "This machine's time zone is unclear. Set `timezone` in config.yaml."
-        ) from None
+        raise Invalid("The local time zone is unclear. Set `timezone` in config.yaml.") from None

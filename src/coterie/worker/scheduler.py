@@ -21,11 +21,14 @@ async def run_scheduler(core: Core) -> None:
         if isinstance(news, Event) and news.type == CHANGED:
             changed.set()
 
+    async def ring_at(moment: float) -> None:
+        await core.clock.sleep(min(moment - core.clock.now(), _LONGEST_SLEEP))
+        changed.set()
+
     with core.feed.listening(None, notice):
         while True:
             changed.clear()
-            alarm = asyncio.create_task(_sleep_until(core, await _open_what_is_due(core)))
-            alarm.add_done_callback(lambda done: done.cancelled() or changed.set())
+            alarm = asyncio.create_task(ring_at(await _open_what_is_due(core)))
             try:
                 await changed.wait()
             finally:
@@ -37,7 +40,3 @@ async def _open_what_is_due(core: Core) -> float:
     while (due := await core.db.read(next_due)) is not None and due <= core.clock.now():
         await core.engine.write(lambda tx: open_due(tx, core.config))
     return math.inf if due is None else due
-
-
-async def _sleep_until(core: Core, moment: float) -> None:
-    await core.clock.sleep(min(moment - core.clock.now(), _LONGEST_SLEEP))

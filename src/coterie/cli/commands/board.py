@@ -79,7 +79,7 @@ async def list_cards(
 @click.option("--to", metavar="CHAT", help="Post the result in web:NAME or CHANNEL:CONVERSATION.")
 @click.option("--id", "key", metavar="KEY", help="Filing the same KEY again changes nothing.")
 @with_core
-async def add(core: Core, agent: str | None, **fields: Any) -> None:
+async def add(core: Core, /, agent: str | None, **fields: Any) -> None:
     """File a card, and print its id."""
     show((await create_card(core, NewCard(assignee=agent, origin=os.getcwd(), **fields))).id)
     if server_url(core.home) is None:
@@ -118,7 +118,7 @@ async def show_card(core: Core, card_id: str, as_json: bool) -> None:
 @click.option("--after", multiple=True, metavar="ID", help="Replaces them all; '' leaves none.")
 @check_option
 @with_core
-async def edit(core: Core, card_id: str, after: tuple[str, ...], **fields: Any) -> None:
+async def edit(core: Core, /, card_id: str, after: tuple[str, ...], **fields: Any) -> None:
     """Change a card that is not done."""
     earlier = list(filter(None, after)) if after else None
     card = await edit_card(core, card_id, CardEdit(after=earlier, **fields))

@@ -53,7 +53,7 @@ async def list_(core: Core, as_json: bool) -> None:
 @click.option("--daily-tokens", default=actions.DAILY_TOKENS, show_default=True)
 @click.option("--id", "key", metavar="KEY", help="Adding the same KEY again changes nothing.")
 @with_core
-async def add(core: Core, **fields: Any) -> None:
+async def add(core: Core, /, **fields: Any) -> None:
     """Add a schedule, and print its id.
 
     WHEN is a cron line, 'every 15m', 'every weekday at 09:00', 'in 2h' or '2027-03-01 09:00'.
