@@ -14,6 +14,7 @@ import uvloop
 from coterie.actions.core import Core
 from coterie.app.application import Application, open_core, open_worker
 from coterie.app.listening import listen_on, serving, url_of
+from coterie.chats.service import run_chats
 from coterie.config.live import LiveSettings
 from coterie.config.routes import is_coding_agent
 from coterie.config.serving import announced, sole_server
@@ -26,6 +27,7 @@ Service = Callable[[Core], Awaitable[None]]
 
 # HTTP routes are listed in `app/routers.py`.
 SERVICES: list[Service] = [
+    run_chats,
     run_scheduler,
 ]
 

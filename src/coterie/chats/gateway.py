@@ -18,12 +18,12 @@ from coterie.chats.connector import (
     Quote,
     Refused,
 )
+from coterie.chats.listening import describe
 from coterie.chats.pacing import backoff
 from coterie.chats.progress import MESSAGE_LABEL
 from coterie.domain.entries import User
 from coterie.domain.errors import Conflict, CoterieError, Unavailable
 from coterie.domain.files import File
-from coterie.domain.tasks import Spec
 from coterie.domain.threads import RUNTIME, Thread
 from coterie.queries.routing import route
 from coterie.store.database import Reader, Tx
@@ -52,16 +52,16 @@ class Gateway:
 
     async def receive(self, message: Incoming) -> str | None:
         """Returns the id of the thread in which it started work, if it did."""
+        if (admitted := await self._core.db.write(lambda tx: self._admit(tx, message))) is None:
+            return None
         try:
-            if (admitted := await self._core.db.write(lambda tx: self._admit(tx, message))) is None:
-                return None
             if admitted.answer is None:
                 return await self._say(message, admitted)
             notice = await requests.give(self._core, admitted.answer, self._author(message)) + "."
         except Unavailable:
             raise  # Unacknowledged, so the platform keeps it.
-        except CoterieError as error:
-            notice = str(error)
+        except Exception as error:
+            notice = describe(error)  # Replaying it for ever would block all that come after it.
 
         def reply(tx: Tx) -> None:
             thread = thread_at(tx, self._target(message))
@@ -146,7 +146,7 @@ class Gateway:
             files=files,
             history=notes,
             tainted=any(note.tainted for note in notes),
-            spec=Spec(labels={MESSAGE_LABEL: message.id}),
+            labels={MESSAGE_LABEL: message.id},
         )
         said = await say(self._core, utterance)
         return said.thread_id if said.task_id else None
@@ -184,6 +184,7 @@ class Gateway:
         self, tx: Tx, thread: Thread, message: Incoming, text: str, tainted: bool = False
     ) -> bool:
         key, author = self._key(message), self._author(message)
+        text = self._core.settings.secrets.redact(text)
         return post(tx, key, thread.id, author, text, tainted=tainted, deliver=False)
 
     def _lets_in(self, db: Reader, message: Incoming) -> bool:

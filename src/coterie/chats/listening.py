@@ -2,9 +2,9 @@
 
 import logging
 from collections.abc import Awaitable, Callable
-from typing import NoReturn
+from typing import NoReturn, ParamSpec
 
-from coterie.chats.connector import Connector, NotSent
+from coterie.chats.connector import Connector, Incoming, NotSent
 from coterie.chats.pacing import backoff
 from coterie.domain.clock import Clock
 from coterie.domain.errors import CoterieError
@@ -12,6 +12,7 @@ from coterie.domain.errors import CoterieError
 log = logging.getLogger(__name__)
 
 _STEADY_SECONDS = 120
+_P = ParamSpec("_P")
 
 
 async def keep_listening(
@@ -30,6 +31,17 @@ async def keep_listening(
             await clock.sleep(max(backoff(failures), asked))
         else:
             await clock.sleep(began + 1 - clock.now())
+
+
+def read_or_skip(
+    read: Callable[_P, Incoming | None], *args: _P.args, **kwargs: _P.kwargs
+) -> Incoming | None:
+    """A message of an unforeseen shape would otherwise be replayed for ever, ahead of the rest."""
+    try:
+        return read(*args, **kwargs)
+    except (LookupError, TypeError, AttributeError):
+        log.exception("A chat message could not be read, and was skipped")
+        return None
 
 
 def describe(error: Exception) -> str:

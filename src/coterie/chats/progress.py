@@ -29,7 +29,7 @@ class Progress:
 
     async def run(self) -> None:
         sql = (
-            "SELECT DISTINCT thread_id FROM tasks WHERE settled_at IS NULL AND thread_id IS NOT NULL"
+            "SELECT DISTINCT thread_id FROM tasks WHERE settled_at IS NULL"
             " AND (SELECT connector FROM threads WHERE threads.id = tasks.thread_id) = ?"
         )
         for thread_id in await self._core.db.scan(lambda db: db.column(sql, self._name)):

@@ -23,6 +23,7 @@ from coterie.chats.connector import (
     Refused,
 )
 from coterie.chats.http import check_host, fetch_file, new_session, preparing, reaching
+from coterie.chats.listening import read_or_skip
 from coterie.chats.pacing import RateLimit
 from coterie.chats.slack import messages
 from coterie.chats.slack.api import Api
@@ -109,7 +110,7 @@ class Slack(Connector):
         if workspace and payload.get("type") == "block_actions":
             await self._press(workspace, payload, socket, acknowledgement)
             return
-        if workspace and (message := _message(envelope["type"], payload, workspace)):
+        if workspace and (message := read_or_skip(_message, envelope["type"], payload, workspace)):
             conversation = message.place.conversation
             self._conversations[conversation] = workspace, conversation
             if message.aim is Aim.BOT or "thread_ts" in payload["event"]:

@@ -24,6 +24,7 @@ from coterie.chats.connector import (
     Unconfirmed,
 )
 from coterie.chats.http import fetch_file, form, json_of, new_session, reaching
+from coterie.chats.listening import read_or_skip
 from coterie.chats.pacing import RateLimit
 from coterie.chats.splitting import split, utf16_length
 from coterie.chats.telegram.messages import Json, incoming, name_of, place_of
@@ -64,9 +65,10 @@ class Telegram(Connector):
 
         for _, grouped in groupby(updates, album):
             group = list(grouped)
+            said = [update["message"] for update in group if "message" in update]
             if "callback_query" in group[0]:
                 await self._press(group[0]["callback_query"])
-            elif "message" in group[0] and (message := incoming([u["message"] for u in group], me)):
+            elif said and (message := read_or_skip(incoming, said, me)):
                 await self._host.receive(message)
 
     async def _press(self, query: Json) -> None:

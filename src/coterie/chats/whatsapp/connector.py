@@ -27,6 +27,7 @@ from coterie.chats.http import (
     preparing,
     reaching,
 )
+from coterie.chats.listening import read_or_skip
 from coterie.chats.markup import Markup
 from coterie.chats.pacing import RateLimit
 from coterie.chats.splitting import split
@@ -98,8 +99,8 @@ class WhatsApp(Connector):
             if await self._is_from_creator(message):
                 state.creator = message["from"]
                 await self._save(state)
-        sent = float(message["timestamp"])
-        if sent >= state.since and (read := _incoming(message, message["from"] == state.creator)):
+        sent, creator = float(message["timestamp"]), message["from"] == state.creator
+        if sent >= state.since and (read := read_or_skip(_incoming, message, creator)):
             await self._host.receive(read)
         state.held, state.latest = None, max(state.latest, sent)
 
