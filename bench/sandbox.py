@@ -1,33 +1,22 @@
 """What the sandbox adds to a command, and what the file tools cost: `python bench/sandbox.py`."""
 
 import asyncio
-import statistics
 import subprocess
 import sys
 import sysconfig
 import tempfile
-import time
-from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
+from bench.scratch import median_ms
 from coterie.tools.core import LocalTools
 from coterie.tools.sandbox.wrapping import sandbox_problem
 from tests.support.local_tools import make_repository, use
 from tests.support.seats import make_seat
 
 TARGET_MS = 20
-
-
-async def median_ms(work: Callable[[], Awaitable[object]], times: int) -> float:
-    taken = []
-    for _ in range(times):
-        start = time.perf_counter()
-        await work()
-        taken.append((time.perf_counter() - start) * 1000)
-    return statistics.median(taken)
 
 
 async def measure(folder: Path) -> bool:

@@ -127,6 +127,17 @@ async def test_pause_resume_and_remove(tmp_path):
         assert [task.brief for task in await slots(team)] == ["Once", "Report"]
 
 
+async def test_the_agent_knows_its_latest_scheduled_replies_when_a_person_answers(tmp_path):
+    script = lambda seen: f"reminder {len(team.fake.requests)}"  # noqa: E731
+    async with in_process(tmp_path, script, clock=FakeClock()) as team:
+        await add(team)
+        for _ in range(5):
+            await passing(team, HOUR)
+        posted = [post.text for post in await team.posts()]
+        await team.ask("Tell me more")
+        assert re.findall(r"reminder \d", str(team.fake.requests[-1].user_texts)) == posted[2:]
+
+
 async def test_idle_it_wakes_twice_a_minute_at_most(tmp_path):
     async with in_process(tmp_path, clock=FakeClock()) as team:
         await add(team)

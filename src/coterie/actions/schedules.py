@@ -12,10 +12,11 @@ from coterie.actions.core import Core
 from coterie.actions.destinations import thread_for
 from coterie.actions.intake import clean_text
 from coterie.actions.project_work import project_request
+from coterie.domain.entries import User
 from coterie.domain.errors import Conflict, CoterieError, Invalid, Unavailable
 from coterie.domain.ids import derived_id, random_id
 from coterie.domain.settings import Config
-from coterie.domain.tasks import OWNER, SILENT, Request, Spec, is_person
+from coterie.domain.tasks import OWNER, SILENT, Request, Spec, Status, Task, is_person
 from coterie.domain.threads import RUNTIME
 from coterie.domain.timetable import MIN_INTERVAL, parse
 from coterie.queries.schedules import (
@@ -30,8 +31,10 @@ from coterie.store.database import Reader, Tx, marks, to_json
 from coterie.store.events import emit
 from coterie.tasks.opening import open_task, task_id_for
 from coterie.tasks.rows import find_task
+from coterie.tasks.sessions import discard_mail, leave_note
 from coterie.threads.messages import post
 from coterie.threads.projects import channel_of, get_project, refuse_archived
+from coterie.threads.threads import get_thread, session_in
 
 DAILY_USD = 10.0
 DAILY_TOKENS = 10_000_000
@@ -40,6 +43,8 @@ PER_PERSON = 1_000
 CHANGED = "schedule"  # The type of the event that each change emits.
 _MAX_TEXT = 20_000
 _BATCH = 100
+_RECALLED = 3
+_RECALLED_CHARACTERS = 6_000
 _INSTRUCTIONS = (
     "This is a scheduled run, and your reply is posted in a chat. "
     f"If there is nothing worth saying, reply exactly {SILENT}"
@@ -171,6 +176,25 @@ def open_due(tx: Tx, config: Config) -> None:
             _update(tx, schedule, next_at=math.floor(tx.now) + MIN_INTERVAL)
         else:
             _update(tx, schedule, next_at=following, skipped=schedule.skipped + 1)
+
+
+def tell_conversation(tx: Tx, task: Task) -> None:
+    """An engine observer: the agent knows what its slot posted when someone answers it there."""
+    if task.kind != SLOT or task.status is not Status.DONE or not (task.outcome and task.thread_id):
+        return
+    thread, text = get_thread(tx, task.thread_id), task.outcome.text.strip()
+    if thread.project_id or text == SILENT:  # In a project's thread it reads every post anyway.
+        return
+    session = session_in(thread, task.assignee)
+    note = f"[You posted this here, from a schedule: {task.title}]\n{text[:_RECALLED_CHARACTERS]}"
+    leave_note(tx, session, User(note, tainted=task.tainted), task.id)
+    unread = tx.column(
+        "SELECT mail.seq FROM mail JOIN tasks ON tasks.id = mail.task_id"
+        " WHERE mail.session_id = ? AND tasks.kind = ? ORDER BY mail.seq DESC",
+        *(session, SLOT),
+    )
+    for seq in unread[_RECALLED:]:
+        discard_mail(tx, seq)
 
 
 def _open_or_pause(tx: Tx, config: Config, schedule: Schedule, following: int | None) -> None:

@@ -9,6 +9,7 @@ from coterie.actions.board import keep_history
 from coterie.actions.core import Core
 from coterie.actions.project_work import keep_to_project
 from coterie.actions.roles import Roles
+from coterie.actions.schedules import tell_conversation
 from coterie.agent.compaction import Compactor
 from coterie.agent.loop import AgentLoop
 from coterie.agent.reviewer import Reviewer
@@ -60,7 +61,7 @@ async def open_core(settings: LiveSettings, clock: Clock | None = None) -> Async
         exits.callback(feed.close)
         agent_files = AgentFiles(user_home(settings.environ), clock)
         engine = Engine(db, feed)
-        engine.observers += [keep_to_project, keep_history, Roles(settings)]
+        engine.observers += [keep_to_project, keep_history, tell_conversation, Roles(settings)]
         engine.observers.append(HomeReports(settings))
         yield Core(settings.home, settings, agent_files, clock, db, feed, engine)
 

@@ -16,6 +16,8 @@ from coterie.store.database import Reader, Tx
 # The databases' own ranking reads every match, which is slow for a common word. This reads only
 # the newest few of each word, and so sees all matches of the rare words that decide the order.
 _NEWEST = 200
+# Each further word makes "all of them" slower to find, and long words are the rarer ones.
+_TOGETHER = 6
 _STORED = {"sqlite": "?", "postgres": "array_to_tsvector(string_to_array(?, ' '))"}
 
 
@@ -36,6 +38,7 @@ class TextIndex:
         """Rows with every word as written, then in any form, then those with the rarest words."""
         words = query_words(query)
         whole = [word for word in words if word.exact]
+        whole = sorted(whole, key=lambda word: -len("".join(word.exact)))[:_TOGETHER]
         matches: dict[frozenset[str], list[int]] = {}
 
         def having(terms: Iterable[str]) -> list[int]:
