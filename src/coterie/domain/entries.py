@@ -88,6 +88,7 @@ class Summary(_Entry, frozen=True):
     kept: tuple[Message, ...] = ()
     tainted: bool = False
     pending: dict[str, str] = {}  # The name, by id, of each call whose result is still to come.
+    has_excerpts: bool = False
 
 
 class Marker(_Entry, frozen=True):

@@ -108,7 +108,7 @@ class Transcript:
 
     def summarized(self, text: str, kept: tuple[Message, ...] = ()) -> Summary:
         """A summary with all that must outlast the messages that it replaces."""
-        return Summary(text, kept, self.tainted, dict(self.pending))
+        return Summary(text, kept, self.tainted, dict(self.pending), self.has_excerpts)
 
     def _note_source(self, message: User | ToolResult) -> None:
         self.tainted |= message.tainted
@@ -153,7 +153,7 @@ class Transcript:
         # Their ids stay taken, or a late result could be taken for a new call's.
         self.call_names, self.pending = dict(summary.pending), dict(summary.pending)
         self._open, self._supplied = {}, []
-        self.has_excerpts, self.measured_tokens, self._file_bytes = False, 0, 0
+        self.has_excerpts, self.measured_tokens, self._file_bytes = summary.has_excerpts, 0, 0
         self.tainted |= summary.tainted
         self._append(User(f"[Summary of the conversation so far]\n{summary.text}"))
         for message in summary.kept:
@@ -179,6 +179,7 @@ class Progress:
         self.open: dict[str, ToolCall] = {}
         self.started: set[str] = set()
         self.asked: dict[str, list[Asked]] = {}
+        self.unheard: list[Asked] = []  # What it was waiting for when it last ended.
         self.repeats = 0  # Replies in a row that made the same calls and got the same results.
         self.failing = False  # Every call of the latest reply failed.
         self.cut_short = 0  # Replies in a row that stopped at the output limit.
@@ -213,6 +214,8 @@ class Progress:
             case ToolResult():
                 self._finish(entry)
             case Ended():
+                waited_for = [asks[-1] for asks in self.asked.values() if not asks[-1].approval]
+                self.unheard = self.unheard * self.ended + waited_for
                 self.ended, self.reply = True, None
                 self.turns = self.rejections = self.repeats = self.cut_short = 0
                 self.open, self.started, self.asked = {}, set(), {}

@@ -39,10 +39,10 @@ def end_tree(tx: Tx, task_id: str, outcome: Outcome) -> int:
 def _close_tree(tx: Tx, task_id: str, outcome: Outcome, quiet: bool) -> list[Task | None]:
     """All close before any waiter is released, or one about to be stopped would report a block."""
     below = tx.column(
-        "WITH RECURSIVE below (id) AS (SELECT id FROM tasks WHERE parent_id = ?"
-        " UNION ALL SELECT tasks.id FROM tasks JOIN below ON tasks.parent_id = below.id)"
-        " SELECT tasks.id FROM below JOIN tasks ON tasks.id = below.id"
-        " WHERE settled_at IS NULL ORDER BY seq",
+        "WITH RECURSIVE below AS (SELECT id, seq, settled_at FROM tasks WHERE parent_id = ?"
+        " UNION ALL SELECT tasks.id, tasks.seq, tasks.settled_at"
+        " FROM below JOIN tasks ON tasks.parent_id = below.id)"
+        " SELECT id FROM below WHERE settled_at IS NULL ORDER BY seq",
         task_id,
     )
     stopped = Outcome(Ending.CANCELLED, error=outcome.error)

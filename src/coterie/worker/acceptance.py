@@ -55,10 +55,13 @@ def _match(text: str, schema: Mapping[str, Any]) -> Outcome:
         value = msgspec.json.decode(candidate)
     except (msgspec.DecodeError, RecursionError) as error:
         return Outcome(Ending.SCHEMA_MISMATCH, text, f"The answer is not JSON: {error}.")
-    problems = [
-        f"- /{'/'.join(map(str, error.instance_path))}: {error.message[:300]}"
-        for error in islice(validator_for(schema).iter_errors(value), 10)
-    ]
+    try:
+        problems = [
+            f"- /{'/'.join(map(str, error.instance_path))}: {error.message[:300]}"
+            for error in islice(validator_for(schema).iter_errors(value), 10)
+        ]
+    except ValueError as error:
+        problems = [f"- It cannot be checked: {error}."]
     if problems:
         error_text = "\n".join(["The answer does not match the schema:", *problems])
         return Outcome(Ending.SCHEMA_MISMATCH, text, error_text)

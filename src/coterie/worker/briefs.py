@@ -7,7 +7,7 @@ from coterie.domain.clock import Clock
 from coterie.domain.entries import User
 from coterie.domain.execution import Job
 from coterie.domain.files import File
-from coterie.domain.tasks import is_person
+from coterie.domain.tasks import Status, is_person
 from coterie.tools.excerpts import fit
 
 _TEXT_TYPES = ("text/", "application/json", "application/xml", "application/yaml")
@@ -17,7 +17,8 @@ async def deliver_brief(job: Job, clock: Clock) -> None:
     task, journal = job.seat.task, job.journal
     if journal.progress.briefed:
         if journal.progress.ended:
-            journal.record(User("[Try that request again, from where it stopped.]"))
+            finished = await _finished_meanwhile(job)
+            journal.record(*finished, User("[Try that request again, from where it stopped.]"))
         return
     files = [await journal.load(file.id) for file in task.spec.files]
     written = [file for file in files if file.media_type.startswith(_TEXT_TYPES)]
@@ -41,6 +42,18 @@ async def deliver_brief(job: Job, clock: Clock) -> None:
             stored=stored,
         )
     )
+
+
+async def _finished_meanwhile(job: Job) -> list[User]:
+    """Results that were waiting for the rest when the task ended, so a retry need not redo them."""
+    notes = []
+    for asked in job.journal.progress.unheard:
+        outcome = await job.journal.outcome(asked.task_id)
+        if outcome and outcome.status is Status.DONE:
+            text = f"[The call {asked.call_id} did finish]\n{outcome.text}"
+            text, stored = await fit(text, job.result_bytes, job.journal)
+            notes.append(User(text, tainted=outcome.tainted, stored=stored))
+    return notes
 
 
 def _quoted(file: File) -> str:
