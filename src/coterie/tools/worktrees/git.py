@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import tempfile
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -55,25 +56,27 @@ class Git:
     async def __call__(self, *arguments: str | Path, paths: Iterable[str] = ()) -> str:
         """The command's output. `paths` go to its input, each ended by a zero byte."""
         try:
-            process = await asyncio.create_subprocess_exec(
-                "git",
-                *arguments,
-                cwd=self.cwd,
-                env=self._environment(),
-                pass_fds=self.locks,
-                stdin=asyncio.subprocess.PIPE,
-                stdout=asyncio.subprocess.PIPE,
-                stderr=asyncio.subprocess.PIPE,
-            )
+            # Not a pipe: uvloop raises on a write to one whose reader has already exited.
+            with tempfile.TemporaryFile() as given:
+                given.writelines(os.fsencode(path) + b"\0" for path in paths)
+                given.seek(0)
+                process = await asyncio.create_subprocess_exec(
+                    "git",
+                    *arguments,
+                    cwd=self.cwd,
+                    env=self._environment(),
+                    pass_fds=self.locks,
+                    stdin=given,
+                    stdout=asyncio.subprocess.PIPE,
+                    stderr=asyncio.subprocess.PIPE,
+                )
         except OSError as error:
             raise Conflict(
                 f"Cannot run git in {self.cwd}: {error.strerror}. "
                 "Check that git is installed and that the folder exists."
             ) from None
         # Git is left to finish when we are cancelled: killing it would strand its lock files.
-        output, errors = await asyncio.shield(
-            process.communicate(b"".join(os.fsencode(path) + b"\0" for path in paths))
-        )
+        output, errors = await asyncio.shield(process.communicate())
         if process.returncode:
             said = (errors or output).decode(errors="replace").strip()[-1000:]
             raise GitError(f"git {arguments[0]} failed: {said}", process.returncode)
