@@ -27,7 +27,7 @@ from coterie.threads.threads import ensure_thread, get_thread, session_in
 
 MAX_ATTACHMENTS = 20
 
-_THREAD_HELP = {
+THREAD_HELP = {
     "@NAME": "give an agent a task, or continue its role",
     "@NAME:ROLE": "start or continue another role of that agent",
     **{command: does for command, does in HELP.items() if not command.startswith("/agent ")},
@@ -142,9 +142,7 @@ def _run_command(
         begun = [r for r in present if has_begun(tx, session_in(thread, r.agent, r.name))]
         return Addressed(begun, None if begun else "No agent has a session here yet.")
     if name == "help":
-        return Addressed(
-            [], "\n".join(f"- `{what}`: {does}" for what, does in _THREAD_HELP.items())
-        )
+        return Addressed([], "\n".join(f"- `{what}`: {does}" for what, does in THREAD_HELP.items()))
     if name == "agent" and argument:
         return Addressed([], "A thread is shared. Mention the agent that you want, as `@NAME`.")
     if name == "new":

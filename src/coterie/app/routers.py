@@ -5,12 +5,14 @@ from collections.abc import Callable
 from fastapi import APIRouter, FastAPI
 
 from coterie.actions.core import Core
-from coterie.web.api import board, memory, schedules, terminal
+from coterie.web.api import agents, board, memory, projects, schedules, terminal
 from coterie.web.app import create_app
 
 # Routes are tried in order, so the busiest come first.
 ROUTERS: list[Callable[[Core], APIRouter]] = [
     terminal.router,
+    projects.router,
+    agents.router,
     board.router,
     memory.router,
     schedules.router,

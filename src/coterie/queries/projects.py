@@ -20,7 +20,7 @@ from coterie.threads.projects import (
     select_projects,
     why_read_only,
 )
-from coterie.threads.roles import roles_in
+from coterie.threads.roles import roles_in, speakers
 
 
 class ThreadSummary(Struct, frozen=True):
@@ -126,21 +126,13 @@ def thread_messages(
         *ids,
     ):
         started[message_id].append(task_id)
-    roles = {
-        row[0]: row[1]
-        for row in db.rows(
-            "SELECT messages.id, role FROM messages JOIN tasks ON tasks.id = messages.task_id"
-            " JOIN roles ON roles.session_id = tasks.session_id"
-            f" WHERE messages.id IN ({marks(ids)}) AND messages.kind IN ('reply', 'error')",
-            *ids,
-        )
-    }
+    roles = speakers(db, posts)
     return [
         ThreadMessage(
             seq=post.seq,
             id=post.id,
             author=post.author,
-            role=roles.get(post.id),
+            role=roles[post.id].name if post.id in roles else None,
             kind=post.kind,
             text=post.text,
             tasks=[post.task_id] if post.task_id else started[post.id],

@@ -9,6 +9,7 @@ from coterie.domain.tasks import is_person
 from coterie.domain.threads import Post
 from coterie.store.database import Reader
 from coterie.store.files import load_file
+from coterie.threads.roles import speakers
 
 MAX_MESSAGES = 40
 MAX_CHARACTERS = 12_000
@@ -20,9 +21,9 @@ MAX_FILE_BYTES = 5 * 2**20
 def digest(db: Reader, newest_first: Sequence[Post], secrets: Secrets) -> User:
     told: list[Post] = []
     quotes: list[str] = []
-    room = MAX_CHARACTERS
+    room, roles = MAX_CHARACTERS, speakers(db, newest_first)
     for message in newest_first[:MAX_MESSAGES]:
-        quoted = _quote(db, message, secrets)
+        quoted = f"{roles.get(message.id, message.author)}:\n{_quote(db, message, secrets)}"
         if (room := room - len(quoted)) < 0:
             break
         told.append(message)
@@ -48,7 +49,7 @@ def _quote(db: Reader, message: Post, secrets: Secrets) -> str:
     text = secrets.redact("\n".join(parts)[: 4 * MAX_CHARACTERS_EACH])
     quoted = "\n".join(f"> {line}" for line in text.splitlines())
     cut = " [cut short]" if len(quoted) > MAX_CHARACTERS_EACH else ""
-    return f"{message.author}:\n{quoted[:MAX_CHARACTERS_EACH]}{cut}"
+    return f"{quoted[:MAX_CHARACTERS_EACH]}{cut}"
 
 
 def _pictures(db: Reader, newest_first: Sequence[Post]) -> Iterator[File]:
