@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from coterie.config.routes import is_coding_agent
 from coterie.domain.entries import Assistant, Message, ToolResult, User
 from coterie.domain.execution import Job
 from coterie.domain.models import ContextOverflow, Models, Prompt
@@ -45,6 +46,8 @@ class Compactor:
         self._models = models
 
     async def run(self, job: Job) -> Outcome | Wait:
+        if is_coding_agent(job.chain[0]):
+            return Outcome(Ending.ANSWERED, f"{job.chain[0]} compacts its session by itself.")
         transcript = job.journal.transcript
         before = transcript.tokens
         if len(transcript.messages) == 1:

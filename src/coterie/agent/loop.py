@@ -12,8 +12,6 @@ from coterie.domain.models import ContextOverflow, EmptyReply, ModelError, Model
 from coterie.domain.tasks import Ending, Outcome, Wait
 from coterie.domain.transcript import Progress, Transcript
 
-MAX_FAILING_REPEATS = 5
-MAX_REPEATS = 20  # Higher, because polling for a change repeats a call for good reason.
 MAX_CONTINUATIONS = 3
 _OVERFLOW_RETRIES = 3
 _PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
@@ -69,13 +67,7 @@ def _ending(progress: Progress, max_turns: int) -> Outcome | None:
             "The answer kept reaching the model's output limit. Ask for less, or raise max_output."
         )
         return Outcome(Ending.ERROR, text, why)
-    if progress.repeats >= (MAX_FAILING_REPEATS if progress.failing else MAX_REPEATS):
-        why = f"Stopped after repeating the same call {progress.repeats} times with no change."
-        return Outcome(Ending.REPEATING, text, why)
-    if progress.turns >= max_turns:
-        why = f"Reached the turn limit of {max_turns} model calls. A retry continues from here."
-        return Outcome(Ending.TURN_LIMIT, text, why)
-    return None
+    return progress.overrun(max_turns)
 
 
 def _nudge(job: Job) -> User:

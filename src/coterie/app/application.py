@@ -16,6 +16,7 @@ from coterie.agent.reviewer import Reviewer
 from coterie.app.toolsets import Toolsets, toolset_names
 from coterie.chats.platforms import channel_types
 from coterie.chats.reports import HomeReports
+from coterie.coders import coding_executors
 from coterie.config.agent_files import AgentFiles
 from coterie.config.home import create_home, find_home, owner_token, user_home
 from coterie.config.known import Known
@@ -80,6 +81,7 @@ async def open_worker(
             "model": AgentLoop(models),
             "compact": Compactor(models),
             "reviewer": Reviewer(models),
+            **coding_executors(core.clock),
         }
         jobs = Jobs(core, models, executors, toolsets.for_seat, run_check)
         runner = Runner(core, jobs)

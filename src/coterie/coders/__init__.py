@@ -1,1 +1,24 @@
-"""Executors that run Claude Code, Codex and ACP agents."""
+"""Claude Code, Codex and ACP agents as members of a team."""
+
+import asyncio
+import importlib
+
+from coterie.domain.clock import Clock
+from coterie.domain.execution import Executor, Job
+from coterie.domain.tasks import Outcome, Wait
+
+_MODULES = {"claude-code": "claude", "codex": "codex", "acp": "acp"}
+
+
+class _OnFirstUse:
+    def __init__(self, module: str, clock: Clock) -> None:
+        self._module, self._clock = f"{__name__}.{module}", clock
+
+    async def run(self, job: Job) -> Outcome | Wait:
+        module = await asyncio.to_thread(importlib.import_module, self._module)
+        executor: Executor = module.executor(self._clock)
+        return await executor.run(job)
+
+
+def coding_executors(clock: Clock) -> dict[str, Executor]:
+    return {route: _OnFirstUse(module, clock) for route, module in _MODULES.items()}

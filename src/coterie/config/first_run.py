@@ -1,7 +1,6 @@
 """From no config to a small team, on whatever model is at hand."""
 
 import asyncio
-import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
@@ -11,13 +10,13 @@ import msgspec
 from coterie.config import splice
 from coterie.config.edit import Change, FirstTeam, Secret, edit
 from coterie.config.live import LiveSettings
+from coterie.config.programs import PROGRAMS
 from coterie.domain.errors import Invalid
 from coterie.domain.settings import Secrets
 
 T = TypeVar("T")
 
 OLLAMA_TIMEOUT = 2.0
-_PROGRAMS = {"claude": "claude-code", "codex": "codex"}
 
 _TEAM = """\
 # Coterie's settings. Edits apply while it runs; `coterie doctor` checks them.
@@ -122,10 +121,9 @@ async def find_ollama(address: str) -> Ollama:
 
 
 def find_coding_agents(environ: Mapping[str, str]) -> list[Found]:
+    """Only those that the user installed: a bundled one has seldom been signed in to."""
     return [
-        Found(route, path)
-        for program, route in _PROGRAMS.items()
-        if (path := shutil.which(program, path=environ.get("PATH", "")))
+        Found(program.route, path) for program in PROGRAMS if (path := program.installed(environ))
     ]
 
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from coterie.domain.approvals import Approval, Denial
-from coterie.domain.entries import Entry
+from coterie.domain.entries import Entry, ToolCall, ToolResult
 from coterie.domain.files import File, FileRef
 from coterie.domain.models import Delta, Meter, ToolSpec
 from coterie.domain.settings import Effort
 from coterie.domain.tasks import Outcome, Request, Wait
-from coterie.domain.tools import Seat
+from coterie.domain.tools import Seat, Tool
 from coterie.domain.transcript import Progress, Transcript
 
 
@@ -64,6 +64,11 @@ class Toolbox(Protocol):
 
     async def resolve(self) -> Wait | Outcome | None:
         """Carry out the task's open calls. None means that each now has its result."""
+
+    async def carry_out(
+        self, call: ToolCall, tool: Tool | None = None
+    ) -> ToolResult | Wait | Outcome:
+        """Carry out one open call, with `tool` if it is not one of `specs`."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -17,12 +17,15 @@ from coterie.domain.entries import (
     ToolResult,
     User,
 )
+from coterie.domain.tasks import Ending, Outcome
 
 PENDING = "Still pending. Its outcome will arrive in a later message; do not repeat the call."
 UNKNOWN = (
     "Outcome unknown: this call started but was interrupted, so it may or may not have taken "
     "effect. Check before you repeat it."
 )
+MAX_FAILING_REPEATS = 5
+MAX_REPEATS = 20  # Higher, because polling for a change repeats a call for good reason.
 _FILE_TOKENS = 1600
 _URL = re.compile(r"""https?://[^\s<>"'`\]]+""")
 
@@ -184,6 +187,7 @@ class Progress:
         self.failing = False  # Every call of the latest reply failed.
         self.cut_short = 0  # Replies in a row that stopped at the output limit.
         self.steps = 0  # Replies ever, retries included, which makes a call's key unique.
+        self.step_of: dict[str, int] = {}  # The reply that made each call.
         self._step: dict[str, tuple[str, ...]] = {}
         self._previous_step: list[tuple[str, ...]] = []
         for entry in entries:
@@ -205,6 +209,7 @@ class Progress:
                 self.steps += 1
                 self.reply = entry
                 self.open.update((call.id, call) for call in entry.calls)
+                self.step_of.update((call.id, self.steps) for call in entry.calls)
                 self._step = {}
             case Started():
                 self.started.add(entry.call_id)
@@ -219,6 +224,16 @@ class Progress:
                 self.ended, self.reply = True, None
                 self.turns = self.rejections = self.repeats = self.cut_short = 0
                 self.open, self.started, self.asked = {}, set(), {}
+
+    def overrun(self, max_turns: int) -> Outcome | None:
+        """The end of a task that goes round in circles, or on for too long."""
+        if self.repeats >= (MAX_FAILING_REPEATS if self.failing else MAX_REPEATS):
+            why = f"Stopped after repeating the same call {self.repeats} times with no change."
+            return Outcome(Ending.REPEATING, self.last_text, why)
+        if self.turns >= max_turns:
+            why = f"Reached the turn limit of {max_turns} model calls. A retry continues from here."
+            return Outcome(Ending.TURN_LIMIT, self.last_text, why)
+        return None
 
     def _finish(self, result: ToolResult) -> None:
         call = self.open.pop(result.call_id, None)

@@ -35,8 +35,8 @@ from coterie.tools.policy import judge
 
 _NO_RULES = (Risk.NONE, Risk.READ)
 
-_Step = Asked | Outcome | None
-"""What a call now waits on, the end that it gave its task, or None."""
+_Step = Asked | Outcome | ToolResult | None
+"""What a call now waits on, the end that it gave its task, its result, or None if it is held."""
 
 
 class CallRunner:
@@ -77,6 +77,15 @@ class CallRunner:
         reason = Reason.PERSON if any(step.of_person for step in asked) else Reason.CHILDREN
         return Wait(reason, on=tuple(step.task_id for step in asked))
 
+    async def carry_out(
+        self, call: ToolCall, tool: Tool | None = None
+    ) -> ToolResult | Wait | Outcome:
+        step = await self._advance(call, False, tool)
+        assert step is not None
+        if isinstance(step, Asked):
+            return Wait(Reason.PERSON if step.of_person else Reason.CHILDREN, on=(step.task_id,))
+        return step
+
     def _offered(self) -> dict[str, Tool]:
         if self._journal.transcript.has_excerpts and "read_output" not in self._tools:
             reader = OutputReader(self._journal, self._limit)
@@ -108,7 +117,7 @@ class CallRunner:
             steps.append(step)
         return steps
 
-    async def _advance(self, call: ToolCall, held: bool) -> _Step:
+    async def _advance(self, call: ToolCall, held: bool, tool: Tool | None = None) -> _Step:
         progress = self._journal.progress
         if call.id in progress.started:
             return await self._close(call, Output(UNKNOWN, error=True))
@@ -125,17 +134,19 @@ class CallRunner:
                 note = outcome.error or outcome.text.partition("\n")[2]
                 return await self._refuse(call, asked.approval, f"Declined. {note}".strip())
             approved.update(asked.approval.rules)
-        key = f"{self._seat.task.id}/{progress.steps}/{call.id}"
+        key = f"{self._seat.task.id}/{progress.step_of[call.id]}/{call.id}"
         transcript = self._journal.transcript
         context = Call(
             self._seat, key, transcript.tainted, frozenset(approved), supplied=transcript.supplied
         )
-        return await self._act_on(call, context, await self._try(call, context, held))
+        return await self._act_on(call, context, await self._try(call, context, held, tool))
 
-    async def _try(self, call: ToolCall, context: Call, held: bool) -> Returned | None:
+    async def _try(
+        self, call: ToolCall, context: Call, held: bool, tool: Tool | None
+    ) -> Returned | None:
         """None leaves a held call open. One that needs approval asks at once, with the others."""
         try:
-            tool, arguments = self._parse(call)
+            tool, arguments = self._parse(call, tool)
             intent = tool.intent(context, arguments)
             verdict = judge(intent, context)
             if isinstance(verdict, Approval) or tool.risk not in _NO_RULES:
@@ -160,8 +171,8 @@ class CallRunner:
             logging.getLogger(__name__).exception("The tool %s broke", call.name)
             return Output(f"The tool broke: {error!r}", error=True)
 
-    def _parse(self, call: ToolCall) -> tuple[Tool, Arguments]:
-        tool = self._offered().get(call.name)
+    def _parse(self, call: ToolCall, tool: Tool | None) -> tuple[Tool, Arguments]:
+        tool = tool or self._offered().get(call.name)
         if tool is None:
             offered = suggest(call.name, (spec.name for spec in self.specs))
             raise ToolError(f"There is no tool '{call.name}' here. {offered}")
@@ -225,5 +236,6 @@ class CallRunner:
         text, stored = await fit(text or "(no output)", self._limit, self._journal)
         tainted = output.tainted or output.outside
         marks = (tainted, output.outside, stored, by_person)
-        self._journal.record(ToolResult(call.id, text, output.error, output.files, *marks))
-        return None
+        result = ToolResult(call.id, text, output.error, output.files, *marks)
+        self._journal.record(result)
+        return result

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
+from coterie.domain.settings import Permission
 from coterie.domain.tools import Seat
 from coterie.tools.places import places_of
 from coterie.tools.sandbox.layout import ROOT, Access, Layout, without_secrets
@@ -32,7 +33,9 @@ def sandbox_problem() -> str | None:
     return _trial(_program())
 
 
-def hiding_secrets(seat: Seat, argv: Sequence[str]) -> list[str] | None:
+def hiding_secrets(
+    seat: Seat, argv: Sequence[str], writable: Sequence[Path] = (), readable: Sequence[Path] = ()
+) -> list[str] | None:
     """`argv` wrapped so that it cannot read Coterie's home, or None where no sandbox works.
 
     The program keeps the network and its other files. On Linux it ends with the thread that
@@ -41,8 +44,18 @@ def hiding_secrets(seat: Seat, argv: Sequence[str]) -> list[str] | None:
     if sandbox_problem():
         return None
     layout = without_secrets(places_of(seat))
-    layout.reveal([Path(sys.prefix)])
-    return [*wrapper(layout), *argv]
+    if seat.permission is Permission.READ_ONLY:
+        for root in places_of(seat).roots.paths:
+            # The program keeps its sessions in the user's home.
+            if layout.writable(root) and not places_of(seat).user.is_relative_to(root):
+                layout.rules[root] = Access.READ
+    for path in writable:
+        layout.allow_writing(path)
+    layout.reveal([Path(sys.prefix), *readable])
+    program, *options = wrapper(layout)
+    # Root without capabilities cannot start a sandbox of its own. Any other user can.
+    user = ["--uid", "1000", "--gid", "1000"] if not MACOS and os.geteuid() == 0 else []
+    return [program, *user, *options, *argv]
 
 
 def wrapper(layout: Layout, proxy_port: int = 0) -> list[str]:

@@ -45,7 +45,7 @@ class Finished:
 
 async def run_unsandboxed(seat: Seat, command: str, seconds: float = DEFAULT_SECONDS) -> Finished:
     with closing(Channel()) as channel:
-        argv = [*_script("supervisor.py", channel), *_shell(command)]
+        argv = [*script("supervisor.py", channel), *_shell(command)]
         process = _start(argv, seat, unattended(seat), channel)
         code, stopped = await process.finish(seconds, channel.hang_up)
     return Finished(code, process.output(), stopped)
@@ -66,10 +66,10 @@ async def run_sandboxed(call: Call, command: str, seconds: float = DEFAULT_SECON
         port = listener.getsockname()[1] if listener else _PROXY_PORT
         argv = wrapper(layout, port)
         if MACOS:
-            argv = [*_script("supervisor.py", channel), *argv]
+            argv = [*script("supervisor.py", channel), *argv]
         else:
             share = "share" if proxy_loopback else ""
-            argv += [*_script("launcher.py", channel), str(port if own_network else 0), share]
+            argv += [*script("launcher.py", channel), str(port if own_network else 0), share]
         if not (wide and any(name.lower() == "https_proxy" for name in env)):
             env |= proxy_variables(port, proxy_loopback)
         inside = channel.connect_inside if own_network and proxy_loopback else None
@@ -125,9 +125,9 @@ def _start(argv: list[str], seat: Seat, env: dict[str, str], channel: Channel) -
         return Process(argv, folder, env | {"PWD": str(folder)}, channel.far.fileno())
 
 
-def _script(name: str, channel: Channel) -> list[str]:
-    script = real(__file__).with_name(name)
-    return [os.path.realpath(sys.executable), "-IS", str(script), str(channel.far.fileno())]
+def script(name: str, channel: Channel) -> list[str]:
+    path = real(__file__).with_name(name)
+    return [os.path.realpath(sys.executable), "-IS", str(path), str(channel.far.fileno())]
 
 
 def _shell(command: str) -> list[str]:

@@ -1,0 +1,285 @@
+"""Claude Code, over the streaming protocol that its SDK uses. A hook puts every call to us."""
+
+import asyncio
+import os
+import shutil
+import tempfile
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+import msgspec
+
+from coterie.coders import claude_tools
+from coterie.coders.confinement import Confinement
+from coterie.coders.executor import CodingAgent
+from coterie.coders.link import Json, ProgramError
+from coterie.coders.process import Process, started
+from coterie.coders.team_server import FILE_AND_SHELL_TOOLS, NAME, Launch, team_server
+from coterie.coders.turn import SessionLost, Turn
+from coterie.config.programs import CLAUDE_CODE
+from coterie.domain.clock import Clock
+from coterie.domain.execution import Executor
+from coterie.domain.models import Usage
+from coterie.tools.sandbox.wrapping import MACOS, sandbox_problem
+
+SIGN_IN = (
+    "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN",
+    "ANTHROPIC_FOUNDRY_API_KEY", "AWS_BEARER_TOKEN_BEDROCK",
+)  # fmt: skip
+_USER_SETTINGS = ("model", "env", "apiKeyHelper", "awsAuthRefresh", "awsCredentialExport")
+_TEAM_TOOL = f"mcp__{NAME}__"
+_HOOKS = ("PreToolUse", "PostToolUse", "PostToolUseFailure")
+_DAY = 86_400
+_ENV = {
+    "CLAUDE_CODE_ENTRYPOINT": "sdk-py",
+    "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
+    "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
+    "DISABLE_AUTOUPDATER": "1",
+}
+
+
+def executor(clock: Clock) -> Executor:
+    return CodingAgent(_converse, clock)
+
+
+def own_sandbox_problem() -> str | None:
+    """Why its commands cannot be sandboxed, in which case each needs approval. Blocks."""
+    lacks_socat = not MACOS and not shutil.which("socat")
+    return sandbox_problem() or ("Its sandbox needs socat: install that." if lacks_socat else None)
+
+
+async def _converse(turn: Turn) -> None:
+    async with team_server(turn, FILE_AND_SHELL_TOOLS) as server:
+        with tempfile.TemporaryDirectory(prefix="coterie-") as folder:
+            argv, env, sandboxed = await asyncio.to_thread(_plan, turn, server, Path(folder))
+            async with started(argv, turn.seat.workspace, env) as process:
+                await _Claude(turn, process, sandboxed).converse()
+
+
+def _plan(turn: Turn, server: Launch, folder: Path) -> tuple[list[str], dict[str, str], bool]:
+    if not (program := CLAUDE_CODE.find(os.environ)):
+        raise ProgramError(CLAUDE_CODE.missing)
+    seat, job = turn.seat, turn.job
+    confinement = Confinement.plan(seat, SIGN_IN)
+    sandboxed = own_sandbox_problem() is None
+    settings = _user_settings()
+    env = confinement.env | settings.pop("env", {}) | _ENV | server.env
+    env.pop("CLAUDECODE", None)
+    if sandboxed:
+        settings["sandbox"] = {
+            "enabled": True,
+            "failIfUnavailable": True,
+            "autoAllowBashIfSandboxed": False,
+            "filesystem": {
+                "allowWrite": confinement.writable,
+                "denyWrite": confinement.protected,
+                "denyRead": confinement.hidden,
+            },
+            "credentials": {
+                "envVars": [{"name": n, "mode": "deny"} for n in (*SIGN_IN, *server.env)]
+            },
+        }
+    # In a file, since arguments are short and other users can read them.
+    (folder / "instructions").write_text(turn.instructions, "utf-8", "replace")
+    mcp = {NAME: {"command": server.command, "args": server.args, "alwaysLoad": True}}
+    options = {
+        "input-format": "stream-json",
+        "output-format": "stream-json",
+        "permission-prompt-tool": "stdio",
+        "permission-mode": "default",
+        "setting-sources": "",
+        "tools": ",".join(claude_tools.offered(seat)),
+        "append-system-prompt-file": folder / "instructions",
+        "mcp-config": msgspec.json.encode({"mcpServers": mcp}).decode(),
+        "model": job.chain[0].partition("/")[2] or None,
+        "effort": job.effort,
+        "resume": turn.bookmark.session or None,
+    }
+    argv = [
+        *confinement.wrapper,
+        *(program, "--verbose", "--include-partial-messages"),
+        *("--strict-mcp-config", "--disable-slash-commands"),
+        *("--settings", msgspec.json.encode(settings).decode()),
+        *(f"--{name}={value}" for name, value in options.items() if value is not None),
+    ]
+    return argv, env, sandboxed
+
+
+def _user_settings() -> Json:
+    """Only those that choose its model and sign it in: no hooks, and no permission rules."""
+    path = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude") / "settings.json"
+    try:
+        text = path.read_text("utf-8-sig").strip()
+        settings = msgspec.json.decode(text or "{}", type=dict)
+        kept = {name: settings[name] for name in _USER_SETTINGS if name in settings}
+        return kept | {"env": {name: str(value) for name, value in kept.get("env", {}).items()}}
+    except FileNotFoundError:
+        return {}
+    except (OSError, ValueError, AttributeError) as error:
+        raise ProgramError(f"{path} cannot be read: {error}. Fix it, then retry.") from None
+
+
+class _Claude:
+    def __init__(self, turn: Turn, process: Process, sandboxed: bool) -> None:
+        self._turn, self._process, self._sandboxed = turn, process, sandboxed
+        self._send = process.link.send
+        self._usage: Json = {}  # Of the model call under way.
+        self._streamed = ""  # Its id.
+        self._resets_at: float | None = None
+
+    async def converse(self) -> None:
+        hooks = {
+            event: [{"hookCallbackIds": [event], "timeout": _DAY, "onFailure": "block"}]
+            for event in _HOOKS
+        }
+        self._control("initialize", hooks=hooks, systemPromptSnapshot=False)
+        self._process.interrupt = lambda: self._control("interrupt")
+        try:
+            async for message in self._process.link:
+                if message.get("type") == "result":
+                    return self._conclude(message)
+                await self._take(message)
+            raise self._process.died()
+        finally:
+            self._spend()
+
+    async def _take(self, message: Json) -> None:
+        turn = self._turn
+        match message:
+            case {"type": "control_response", "response": {"request_id": "initialize"} as response}:
+                if response["subtype"] != "success":
+                    raise ProgramError(f"It refused to start: {response.get('error')}")
+                images = [
+                    {
+                        "type": "image",
+                        "source": {"type": "base64", "media_type": kind, "data": data},
+                    }
+                    for kind, data in turn.news.images
+                ]
+                self._tell([*images, {"type": "text", "text": turn.news.text}])
+            case {"type": "control_request", "request_id": ident, "request": request}:
+                turn.spawn(self._respond(ident, request))
+                await asyncio.sleep(0)
+            case {"type": "system", "subtype": "init", "session_id": session}:
+                turn.mark(session=session)
+                await turn.meter.name_model("anthropic", message["model"].partition("[")[0])
+            case {"type": "stream_event", "event": event}:
+                self._stream(event)
+            case {"type": "assistant", "message": reply} if reply["id"] != self._streamed:
+                if not message.get("error"):
+                    self._whole(reply)
+            case {"type": "user", "message": {"content": [*blocks]}}:
+                # A call that its own checks stop after ours has no closing hook.
+                for block in blocks:
+                    if block.get("type") == "tool_result":
+                        text = claude_tools.text_of(block.get("content"))
+                        await turn.finish(
+                            block["tool_use_id"], text, error=bool(block.get("is_error"))
+                        )
+            case {"type": "rate_limit_event", "rate_limit_info": info}:
+                self._resets_at = info.get("resetsAt") if info["status"] == "rejected" else None
+
+    def _stream(self, event: Json) -> None:
+        match event:
+            case {"type": "message_start", "message": reply}:
+                self._start(reply)
+            case {"type": "content_block_delta", "delta": {"type": "text_delta", "text": text}}:
+                self._turn.say(text)
+            case {"type": "content_block_delta", "delta": {"thinking": text}}:
+                self._turn.think(text)
+            case {"type": "message_delta", "usage": usage}:
+                self._usage |= {name: count for name, count in usage.items() if count}
+                self._spend()
+
+    def _start(self, reply: Json) -> None:
+        if self._usage:
+            self._turn.take_back()
+        self._spend()
+        self._turn.new_paragraph()
+        self._streamed, self._usage = reply["id"], dict(reply["usage"])
+
+    def _whole(self, reply: Json) -> None:
+        """After a broken stream it asks again without streaming."""
+        self._start(reply)
+        self._streamed = ""
+        self._turn.say(claude_tools.text_of(reply["content"]))
+        self._spend()
+
+    def _spend(self) -> None:
+        counts, self._usage = self._usage, {}
+        self._turn.meter.spend(
+            Usage(
+                model=self._turn.meter.model,
+                input=counts.get("input_tokens") or 0,
+                output=counts.get("output_tokens") or 0,
+                cache_read=counts.get("cache_read_input_tokens") or 0,
+                cache_write=counts.get("cache_creation_input_tokens") or 0,
+            )
+        )
+
+    def _conclude(self, result: Json) -> None:
+        self._process.interrupt = None
+        if not result.get("is_error"):
+            return
+        why = result.get("result") or " ".join(result.get("errors") or ()) or result["subtype"]
+        if self._turn.bookmark.session and why.startswith("No conversation found"):
+            raise SessionLost
+        raise self._turn.failure(why, self._resets_at)
+
+    async def _respond(self, ident: str, request: Json) -> None:
+        handlers: dict[str, Callable[[Json], Awaitable[Json]]] = {
+            "hook_callback": self._hook,
+            "can_use_tool": self._permit,
+        }
+        response: Json = {"subtype": "error", "error": "Not offered"}
+        if handler := handlers.get(request["subtype"]):
+            response = {"subtype": "success", "response": await handler(request)}
+        self._send({"type": "control_response", "response": {"request_id": ident, **response}})
+
+    async def _hook(self, request: Json) -> Json:
+        turn, event = self._turn, request["input"]
+        ident, name = event["tool_use_id"], event["tool_name"]
+        if event["hook_event_name"] != "PreToolUse":
+            text = claude_tools.text_of(event.get("error") or event.get("tool_response"))
+            await turn.finish(ident, text, error="error" in event)
+            await turn.meter.reserve()
+            # It waits for this hook, so its next model call is sure to carry the message.
+            await turn.steer(self._steer)
+            return {}
+        refusal = None
+        if not name.startswith(_TEAM_TOOL):
+            step = claude_tools.step(turn.seat, name, event["tool_input"], self._sandboxed)
+            refusal = await turn.ask(ident, step)
+        decision = {
+            "hookEventName": "PreToolUse",
+            "permissionDecision": "deny" if refusal else "allow",
+            "permissionDecisionReason": refusal or "Allowed by Coterie.",
+        }
+        return {"hookSpecificOutput": decision}
+
+    async def _permit(self, request: Json) -> Json:
+        """It asks again about some calls that the hook allowed, and about each new host."""
+        turn, ident = self._turn, request.get("tool_use_id", "")
+        refusal: str | None = "Coterie did not allow this call."
+        if request["tool_name"] == "SandboxNetworkAccess":
+            host = request["input"]["host"]
+            refusal = await turn.ask(ident, claude_tools.connection(host))
+            await turn.finish(ident, f"A command connected to {host}.", outside=True)
+        elif turn.allows(ident) or request["tool_name"].startswith(_TEAM_TOOL):
+            refusal = None
+        if refusal:
+            return {"behavior": "deny", "message": refusal}
+        return {"behavior": "allow", "updatedInput": request["input"]}
+
+    async def _steer(self, text: str) -> bool:
+        self._tell([{"type": "text", "text": text}])
+        return True
+
+    def _tell(self, content: list[Json]) -> None:
+        # `client_composed` keeps it from reading files that the text names with an @.
+        message = {"role": "user", "content": content}
+        self._send({"type": "user", "message": message, "client_composed": True})
+
+    def _control(self, subtype: str, **fields: object) -> None:
+        request = {"subtype": subtype, **fields}
+        self._send({"type": "control_request", "request_id": subtype, "request": request})

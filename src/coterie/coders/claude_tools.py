@@ -1,0 +1,89 @@
+"""Claude Code's own tools, in the policy's terms."""
+
+import os
+from itertools import takewhile
+
+import msgspec
+
+from coterie.coders.link import Json
+from coterie.coders.own_calls import Step, on_files, on_shell
+from coterie.domain.approvals import Approval
+from coterie.domain.settings import Permission
+from coterie.domain.tools import Call, Intent, Risk, Seat
+from coterie.tools.allowlist import permits
+from coterie.tools.policy import host_allowed
+from coterie.tools.web.guard import AddressGuard
+
+# Its web tools and sub-agents are left out: ours have the address guard, the taint and the limits.
+_TOOLS = {
+    "Bash": ("shell", Risk.COMMAND),
+    "Read": ("read_file", Risk.READ),
+    "Grep": ("grep", Risk.READ),
+    "Glob": ("glob", Risk.READ),
+    "Write": ("write_file", Risk.WRITE),
+    "Edit": ("edit_file", Risk.WRITE),
+    "NotebookEdit": ("edit_file", Risk.WRITE),
+}
+_PATHS = ("file_path", "notebook_path", "path")
+
+
+def offered(seat: Seat) -> list[str]:
+    read_only = seat.permission is Permission.READ_ONLY
+    return [
+        name
+        for name, (ours, risk) in _TOOLS.items()
+        if "core" in seat.toolsets
+        and permits(seat.task.spec.subagent, ours)
+        and not (read_only and risk.has_effects)
+    ]
+
+
+def step(seat: Seat, name: str, arguments: Json, sandboxed: bool) -> Step:
+    ours, risk = _TOOLS.get(name, (name, Risk.EXTERNAL))
+    if risk is Risk.COMMAND:
+        outside = not sandboxed or bool(arguments.get("dangerouslyDisableSandbox"))
+        return Step(name, arguments, on_shell(arguments["command"], outside))
+    detail = "\n".join(f"{key}: {arguments[key]}" for key in sorted(arguments) if key not in _PATHS)
+    if risk is Risk.EXTERNAL:
+        return Step(name, arguments, Intent(tool=name, risk=risk, preview=f"{name}\n{detail}"))
+    path = next((arguments[key] for key in _PATHS if arguments.get(key)), ".")
+    if name == "Glob":
+        parts = os.path.expanduser(arguments["pattern"]).split("/")
+        fixed = list(takewhile(lambda part: not set(part) & set("*?[{"), parts[:-1]))
+        path = os.path.join(path, "/".join([*fixed, ""]))
+    return Step(name, arguments, on_files(seat, ours, risk, [path], detail))
+
+
+def connection(host: str) -> Step:
+    """A sandboxed command reaches for a host, under the same rules as one of ours."""
+
+    async def listed(call: Call) -> Approval | None:
+        unrestricted = call.seat.permission is Permission.FULL and not call.tainted
+        if unrestricted or host_allowed(host, call):
+            await AddressGuard(call.seat.settings.config.network.allow_private).resolve(host, 443)
+            return None
+        reason = f"A command tried to reach {host}, which is not in network.allow_hosts."
+        return Approval(
+            rules=(f"host:{host}",), reason=reason, preview=host, person_only=call.tainted
+        )
+
+    intent = Intent(tool="shell", risk=Risk.READ, preview=host)
+    return Step("network", {"host": host}, intent, listed)
+
+
+def text_of(content: object) -> str:
+    """A result as a person would read it."""
+    match content:
+        case str():
+            return content
+        case [*blocks]:
+            return "".join(block.get("text", "") for block in blocks if isinstance(block, dict))
+        case {"stdout": str(output), "stderr": str(errors)}:
+            return f"{output}\n{errors}".strip()
+        case {"file": {"content": str(text)}}:
+            return text
+        case {"file": dict()}:
+            return "(a file that is not text)"
+        case {"filePath": str(path)}:
+            return f"Changed {path}."
+    return msgspec.json.encode(content).decode()

@@ -1,0 +1,76 @@
+"""A program's process, which cannot outlive its turn or Coterie."""
+
+import asyncio
+import contextlib
+import socket
+import subprocess
+import tempfile
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from pathlib import Path
+from typing import IO
+
+from coterie.coders.link import MAX_LINE_BYTES, Link, ProgramError
+from coterie.tools.shell.channel import Channel
+from coterie.tools.shell.commands import script
+
+_PARTING_SECONDS = 3
+_LAST_WORDS_BYTES = 2_000
+
+
+class Process:
+    def __init__(self, link: Link, errors: IO[bytes]) -> None:
+        self.link = link
+        self.interrupt: Callable[[], None] | None = None  # Asks it to drop its turn.
+        self._errors = errors
+
+    def died(self) -> ProgramError:
+        self._errors.seek(max(0, self._errors.seek(0, 2) - _LAST_WORDS_BYTES))
+        words = self._errors.read().decode(errors="replace").strip()
+        return ProgramError(f"The program exited in the middle of its turn. {words}".strip())
+
+
+@contextlib.asynccontextmanager
+async def started(
+    argv: Sequence[str], folder: Path, env: Mapping[str, str]
+) -> AsyncIterator[Process]:
+    """On the way out it gets a moment to save its session, and then all that it started ends."""
+    with contextlib.ExitStack() as exits:
+        channel = exits.enter_context(contextlib.closing(Channel()))
+        errors = exits.enter_context(tempfile.TemporaryFile("a+b"))
+        near, far = map(exits.enter_context, socket.socketpair())
+        reader, writer = await asyncio.open_connection(sock=near.dup(), limit=MAX_LINE_BYTES)
+        exits.callback(writer.transport.abort)
+        try:
+            with far, channel.far:
+                child = subprocess.Popen(
+                    [*script("supervisor.py", channel), *argv],
+                    cwd=folder,
+                    env=env,
+                    stdin=far,
+                    stdout=far,
+                    stderr=errors,
+                    pass_fds=[channel.far.fileno()],
+                    start_new_session=True,
+                )
+        except (OSError, ValueError) as error:
+            raise ProgramError(f"The program could not start: {error}.") from None
+        process = Process(Link(reader, writer), errors)
+        try:
+            yield process
+        finally:
+            try:
+                if process.interrupt:
+                    process.interrupt()
+                with contextlib.suppress(OSError, RuntimeError):
+                    writer.write_eof()
+                await _exit(child)
+            finally:
+                channel.hang_up()
+                await _exit(child)
+
+
+async def _exit(child: "subprocess.Popen[bytes]") -> None:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(_PARTING_SECONDS):
+            while child.poll() is None:
+                await asyncio.sleep(0.005)
