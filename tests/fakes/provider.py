@@ -37,6 +37,7 @@ class Call:
     name: str
     arguments: str = "{}"  # Need not be JSON.
     id: str | None = None  # None makes a fresh one; "" leaves it out.
+    namespace: str = ""  # Responses only.
 
 
 def call(tool, /, **arguments):

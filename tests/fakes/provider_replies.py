@@ -120,6 +120,7 @@ def _responses(seen, reply, ids, serial):
     for index, (made, made_id) in enumerate(zip(reply.calls, ids, strict=True)):
         item = {"type": "function_call", "id": f"fc_{serial}_{index}", "call_id": made_id}
         item |= {"name": made.name, "arguments": made.arguments, "status": "completed"}
+        item |= {"namespace": made.namespace} if made.namespace else {}
         add(item, {"arguments": ""}, "function_call_arguments", made.arguments)
     status = "incomplete" if reply.truncated else "completed"
     response |= {"status": status, "output": output}
