@@ -23,6 +23,7 @@ class Core:
     db: Database
     feed: Feed
     engine: Engine
+    started: float  # When this process opened the store.
 
     @property
     def config(self) -> Config:

@@ -64,7 +64,7 @@ async def open_core(settings: LiveSettings, clock: Clock | None = None) -> Async
         engine = Engine(db, feed)
         engine.observers += [keep_to_project, keep_history, tell_conversation, Roles(settings)]
         engine.observers.append(HomeReports(settings))
-        yield Core(settings.home, settings, agent_files, clock, db, feed, engine)
+        yield Core(settings.home, settings, agent_files, clock, db, feed, engine, clock.now())
 
 
 @contextlib.asynccontextmanager

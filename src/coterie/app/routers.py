@@ -5,11 +5,28 @@ from collections.abc import Callable
 from fastapi import APIRouter, FastAPI
 
 from coterie.actions.core import Core
-from coterie.web.api import agents, board, memory, projects, schedules, terminal
+from coterie.protocols.openai import routes as openai
+from coterie.web.api import (
+    agents,
+    board,
+    chat,
+    inbox,
+    memory,
+    projects,
+    schedules,
+    tasks,
+    terminal,
+    usage,
+)
 from coterie.web.app import create_app
 
 # Routes are tried in order, so the busiest come first.
 ROUTERS: list[Callable[[Core], APIRouter]] = [
+    openai.router,
+    chat.router,
+    tasks.router,
+    inbox.router,
+    usage.router,
     terminal.router,
     projects.router,
     agents.router,

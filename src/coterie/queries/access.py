@@ -33,6 +33,12 @@ def token_caller(db: Reader, secret: str) -> Caller | None:
     return Caller(f"peer:{row[0]}", _agents(row[1])) if row else None
 
 
+def is_current(db: Reader, caller: Caller) -> bool:
+    """For a stream, which may outlast the token that opened it."""
+    name = caller.member.removeprefix("peer:")
+    return caller.owner or bool(db.row("SELECT 1 FROM tokens WHERE name = ?", name))
+
+
 def is_logged_in(db: Reader, digest: str) -> bool:
     return bool(db.row("SELECT 1 FROM logins WHERE digest = ? AND expires_at > ?", digest, db.now))
 

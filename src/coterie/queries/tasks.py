@@ -66,11 +66,15 @@ def task_view(db: Reader, task_id: str) -> TaskView:
     return request_tree(db, task_id)[task_id]
 
 
-def recent_requests(db: Reader, limit: int, requester: str | None = None) -> list[TaskView]:
-    """The newest first."""
+def recent_requests(
+    db: Reader, limit: int, requester: str | None = None, before: int | None = None
+) -> list[TaskView]:
+    """The newest first. `before` is a task's `seq`."""
     by, arguments = ("AND requester = ?", [requester]) if requester else ("", [])
-    sql = f"SELECT id FROM tasks WHERE parent_id IS NULL {by} ORDER BY seq DESC LIMIT ?"
-    return [task_view(db, task_id) for task_id in db.column(sql, *arguments, limit)]
+    sql = f"SELECT id FROM tasks WHERE parent_id IS NULL {by} AND seq < ? ORDER BY seq DESC LIMIT ?"
+    return [
+        task_view(db, task_id) for task_id in db.column(sql, *arguments, before or 2**62, limit)
+    ]
 
 
 def _view(task: Task, children: list[str], runs: list[RunView], spent: Spent) -> TaskView:

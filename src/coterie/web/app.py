@@ -1,23 +1,25 @@
 """The FastAPI application."""
 
+import asyncio
 from collections.abc import Iterable
+from functools import cache, partial
 
 from fastapi import APIRouter, FastAPI, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from coterie.actions.core import Core
-from coterie.domain.callers import public
+from coterie.domain.callers import for_tokens, public
 from coterie.domain.errors import CoterieError
 from coterie.web import login
 from coterie.web.auth import Gate
 from coterie.web.errors import explain
 from coterie.web.replies import reply
+from coterie.web.schema import openapi_of
 
 
 def create_app(core: Core, routers: Iterable[APIRouter]) -> FastAPI:
-    # The interactive documentation is off because it loads its scripts from a CDN.
-    app = FastAPI(title="Coterie", docs_url=None, redoc_url=None, redirect_slashes=False)
+    app = FastAPI(title="Coterie", openapi_url=None, redirect_slashes=False)
     logins = login.Logins(core)
     for router in (*routers, login.router(core, logins)):
         # One flat list, so that the gate and the router always find the same route.
@@ -29,6 +31,13 @@ def create_app(core: Core, routers: Iterable[APIRouter]) -> FastAPI:
         """Whether the server is up and can read its database."""
         await core.db.read(lambda db: db.value("SELECT 1"))
         return reply({"status": "ok"})
+
+    document = cache(partial(openapi_of, app))
+
+    @app.get("/openapi.json", include_in_schema=False)
+    @for_tokens
+    async def openapi() -> Response:
+        return reply(await asyncio.to_thread(document))
 
     for kind in (CoterieError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, explain)

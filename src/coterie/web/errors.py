@@ -4,7 +4,7 @@ import logging
 from collections.abc import Mapping
 
 from fastapi.exceptions import RequestValidationError
-from pydantic import BaseModel, Field
+from msgspec import Struct
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
@@ -31,14 +31,14 @@ _TYPE = {
 }
 
 
-class Problem(BaseModel):
-    message: str = Field(description="The cause and the next step.")
+class Problem(Struct):
+    message: str
     type: str
     param: str | None
     code: str | None
 
 
-class Failure(BaseModel):
+class Failure(Struct):
     error: Problem
 
 
@@ -47,8 +47,7 @@ def failure(status: int, message: str, headers: Mapping[str, str] | None = None)
     # Only these two promise that nothing was accepted. OpenAI's clients also retry 409 and 500.
     retry = {"Retry-After": "1"} if status in (429, 503) else {"X-Should-Retry": "false"}
     message = message.encode(errors="backslashreplace").decode()
-    problem = {"message": message, "type": kind, "param": None, "code": None}
-    return reply({"error": problem}, status, {**retry, **(headers or {})})
+    return reply(Failure(Problem(message, kind, None, None)), status, {**retry, **(headers or {})})
 
 
 def status_of(error: Exception) -> int:
