@@ -191,9 +191,11 @@ class RunJournal:
             written += len(items)
             for item in items:
                 self._store(tx, item)
+            # Notes can be stored ahead of the brief that carries the task's own taint.
+            tainted = self.transcript.tainted or task.tainted
             tx.execute(
                 "UPDATE tasks SET written = ?, tainted = ?, crashes = crashes * ? WHERE id = ?",
-                *(written, int(self.transcript.tainted), int(not any(map(_is_progress, items)))),
+                *(written, int(tainted), int(not any(map(_is_progress, items)))),
                 task.id,
             )
         tx.after(partial(self._forget, written))
