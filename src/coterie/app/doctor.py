@@ -19,6 +19,7 @@ from coterie.domain.models import Prompt, Quote, Usage
 from coterie.domain.tasks import Interrupt
 from coterie.models.endpoints import find_endpoint
 from coterie.models.router import Router
+from coterie.queries.channels import health
 from coterie.store.database import Reader
 from coterie.tools.browser.programs import find_chromium
 from coterie.tools.sandbox.wrapping import sandbox_problem
@@ -125,6 +126,18 @@ async def server(settings: LiveSettings) -> Findings:
         yield "ok", "None is running. `run` and `chat` work without one."
 
 
+async def channels(settings: LiveSettings) -> Findings:
+    async with open_core(settings) as core:
+        found = await core.db.read(lambda db: health(db, core.config))
+    for channel in found:
+        if channel.state == "failing":
+            yield "problem", f"{channel.name}: {channel.detail}"
+        elif channel.troubles:
+            yield "warning", f"{channel.name} had trouble sending. See `coterie channels`."
+        elif channel.state != "stopped":
+            yield "ok", f"{channel.name} is {channel.state}."
+
+
 CHECKS: Sequence[Check] = (
     config,
     keys,
@@ -133,6 +146,7 @@ CHECKS: Sequence[Check] = (
     chromium,
     database,
     server,
+    channels,
 )
 
 

@@ -153,6 +153,10 @@ class _Checks:
             if not re.fullmatch(kind.route_pattern, conversation):
                 message = f"This route can never match. Use {kind.route_hint}."
                 self.check((*key, "routes", conversation), message)
+        for sender in channel.allow_from:
+            if not re.fullmatch(kind.sender_pattern, sender):
+                message = f"'{sender}' can never match. Use {kind.sender_hint}, or `coterie pair`."
+                self.check((*key, "allow_from"), message)
         for option, value in channel.options.items():
             self.check((*key, "options", option), _literal_problem(option, value))
 

@@ -12,6 +12,8 @@ class ChannelType:
     optional: Collection[str] = ()
     route_pattern: str = r"\S+"  # Every id that a `routes` key could equal matches this in full.
     route_hint: str = "a conversation id"  # Completes "Use ...".
+    sender_pattern: str = r"\S+"  # The same two, for `allow_from`.
+    sender_hint: str = "a person's id"
 
 
 @dataclass(frozen=True)

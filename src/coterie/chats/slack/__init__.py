@@ -9,5 +9,7 @@ PLATFORM = Platform(
         required=("app_token_env", "bot_tokens_env"),
         route_pattern=r"T[A-Z0-9]+|[CDGUW][A-Z0-9]+(:\d+\.\d+)?",
         route_hint="a channel's id (C0123456), a team's (T0123456) or, for a DM, the user's",
+        sender_pattern=r"[UW][A-Z0-9]+",
+        sender_hint="a member id (U0123456)",
     ),
 )
