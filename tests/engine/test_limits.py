@@ -3,15 +3,16 @@
 import pytest
 
 from coterie.actions.approvals import decide
-from coterie.actions.control import retry
+from coterie.actions.control import retry, stop
 from coterie.config.edit import Set, edit
+from coterie.domain.events import Live
 from coterie.domain.settings import Limits
 from coterie.domain.tasks import Request, Spec
 from coterie.queries.usage import spent_by, spent_on_request
 from coterie.tasks.budget import admit
 from coterie.tasks.opening import open_task
 from tests.engine.scripts import answer_to, crash, delegate, kinds, one_item, play, value
-from tests.fakes.provider import Reply, call
+from tests.fakes.provider import Gate, Reply, call
 from tests.support.clock import FakeClock
 from tests.support.team import eventually
 
@@ -111,6 +112,17 @@ async def test_approvals_do_not_count_as_tasks(start):
         await decide(team.core, item.id, True)
     assert (await team.settled(task_id)).status == "done"
     assert len(list(team.workspace.iterdir())) == 3
+
+
+async def test_a_call_that_a_stop_cuts_short_is_counted(start):
+    team = await start(lambda seen: Reply("A long answer", hold_end=Gate()))
+    with team.core.feed.subscribe(None) as news:
+        task_id = await team.say("Go")
+        while not isinstance(await news.get(), Live):
+            pass
+    await stop(team.core, task_id)
+    await eventually(lambda: not team.app.worker.running)
+    assert (await team.tree(task_id))[0].usage.calls == 1
 
 
 async def test_silent_reports_and_errors_start_nothing(start):

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from coterie.actions.approvals import decide
-from coterie.actions.control import stop
+from coterie.actions.control import steer, stop
 from coterie.config.edit import Secret, Set, Soul, edit
 from coterie.domain.files import File
 from tests.engine.scripts import (
@@ -62,6 +62,14 @@ async def test_a_summary_in_mid_task_keeps_the_request_and_its_schema(start):
     assert await answer_to(team, "Count the geese", output_schema={"type": "integer"}) == "7"
     summary = team.fake.requests[-1].user_texts[0]
     assert all(part in summary for part in ("The gist.", "Count the geese", '"integer"'))
+
+
+async def test_steering_larger_than_the_window_is_summarized(start):
+    team = await start(summarizing(lambda seen: "ok"), window=8000, models={"m": {"window": 8000}})
+    task = await team.ask("Go")
+    await steer(team.core, task.id, "word " * 20_000)
+    assert (await team.settled(task.id)).status == "done"
+    assert team.fake.overflows == 0
 
 
 async def test_compact_is_safe_to_kill(start):

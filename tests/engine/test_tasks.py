@@ -7,11 +7,10 @@ import subprocess
 import pytest
 
 from coterie.actions.control import retry, steer, stop
-from coterie.agent.loop import MAX_FAILING_REPEATS
 from coterie.domain.entries import User
 from coterie.domain.errors import Conflict, Invalid, LeaseLost, Overloaded
 from coterie.domain.tasks import Ending, Outcome, Reason, Request, Wait
-from coterie.domain.transcript import PENDING, UNKNOWN, Progress, Transcript
+from coterie.domain.transcript import MAX_FAILING_REPEATS, PENDING, UNKNOWN, Progress, Transcript
 from coterie.tasks.opening import open_task
 from coterie.tasks.rows import get_task
 from coterie.tasks.waiting import wait

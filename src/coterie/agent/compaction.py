@@ -14,6 +14,7 @@ from coterie.domain.transcript import Transcript, estimate_tokens, message_token
 _FULL = 0.8
 _KEPT = 0.15
 _MAX_KEPT_TOKENS = 20_000
+_TOO_LARGE_TO_KEEP = 0.6  # The latest message is kept past `_KEPT`, up to this.
 _SMALLEST_PIECE = 500
 _INSTRUCTIONS = (
     "Summarize this conversation between a user and an agent, so that the agent can go on from "
@@ -31,6 +32,8 @@ def is_full(prompt: Prompt, transcript: Transcript, window: int) -> bool:
 async def compact(job: Job, models: Models, window: int) -> None:
     messages = job.journal.transcript.messages
     cut = _cut(messages, min(int(window * _KEPT), _MAX_KEPT_TOKENS))
+    if sum(map(message_tokens, messages[cut:])) > window * _TOO_LARGE_TO_KEEP:
+        cut = len(messages)
     summary = await _summarize(job, models, messages[:cut], window)
     if not any(isinstance(kept, User) and kept.origin == "brief" for kept in messages[cut:]):
         task = job.seat.task

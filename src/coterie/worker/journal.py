@@ -96,7 +96,8 @@ class RunJournal:
 
     async def outcome(self, task_id: str) -> Outcome | None:
         task = await self._core.db.read(lambda db: find_task(db, task_id))
-        return task.outcome if task else None
+        # Waiting for a task that is gone would end at once, again and again.
+        return task.outcome if task else Outcome(Ending.ERROR, error=f"{task_id} was deleted.")
 
     async def take_steering(self) -> bool:
         if not self.steered:
@@ -131,7 +132,11 @@ class RunJournal:
             await self.finish(Outcome(Ending.BLOCKED, error=str(cycle)))
 
     async def hand_back(self) -> None:
-        await self._write(lambda tx: leases.hand_back(tx, self._task), patient=False)
+        try:
+            await self._write(lambda tx: leases.hand_back(tx, self._task), patient=False)
+        except LeaseLost:
+            if any(isinstance(item, Usage) for item in self._unsynced):
+                await self._core.db.write(self._count_after_stop)
 
     def close(self) -> None:
         self._stop_timer()
@@ -200,6 +205,14 @@ class RunJournal:
             )
         tx.after(partial(self._forget, written))
         return change(tx)
+
+    def _count_after_stop(self, tx: Tx) -> None:
+        """A call that a stop cut short was still paid for."""
+        sql = "SELECT written FROM tasks WHERE id = ? AND epoch = ?"
+        for written in tx.column(sql, self._task.id, self._task.epoch):
+            for item in self._unsynced[written - self._synced :]:
+                if isinstance(item, Usage):
+                    budget.spend(tx, self._task, item)
 
     def _store(self, tx: Tx, item: _Line | Usage) -> None:
         task = self._task
