@@ -48,7 +48,8 @@ async def test_a_handoff_and_a_mention_share_the_roles_session(room):
         assert (second.system, second.messages[:1]) == (first.system, first.messages)
 
 
-async def test_an_answer_that_a_stopped_asker_never_read_reaches_its_retry_once(room):
+@pytest.mark.parametrize("retried", [True, False])
+async def test_an_answer_that_a_stopped_asker_never_read_reaches_its_role_once(room, retried):
     gate = Gate()
 
     def script(seen):
@@ -61,8 +62,10 @@ async def test_an_answer_that_a_stopped_asker_never_read_reaches_its_retry_once(
         await eventually(lambda: room.messages("reply"))
         await room.team.until(task, "waiting")
         await control.stop(room.core, task)
-        await control.retry(room.core, task)
-        await room.team.settled(task)
+        if retried:
+            await control.retry(room.core, task)
+        for _ in "12":
+            await room.ask("@lead and now?")
         assert room.heard("lead").count("answer of builder") == 1
 
 

@@ -5,7 +5,8 @@ from coterie.domain.projects import ROLE, Role
 from coterie.domain.settings import Settings
 from coterie.domain.tasks import Status, Task
 from coterie.domain.transcript import Progress
-from coterie.store.database import Reader, Tx, marks
+from coterie.store.database import Reader, Row, Tx, marks
+from coterie.tasks.rows import select_tasks
 from coterie.tasks.sessions import deliver_notes, entries_of, leave_note
 from coterie.threads.digest import MAX_MESSAGES, digest
 from coterie.threads.messages import POST_COLUMNS, post, to_post
@@ -33,7 +34,6 @@ _UNHEARD = f"""
 _ANSWERS = f"""
     SELECT {POST_COLUMNS} FROM messages
     WHERE thread_id = ? AND task_id IN ({{}}) AND kind IN ('reply', 'error', 'answer')
-    ORDER BY seq DESC
 """
 
 
@@ -51,8 +51,6 @@ class Roles:
             self._enter(tx, task, thread_id, Role(task.assignee, name))
         elif task.status is Status.RUNNING and not _resumes(tx, task):
             self._catch_up(tx, task, session_id)
-        elif task.status in (Status.FAILED, Status.CANCELLED):
-            self._pass_on_unread(tx, task, session_id)
 
     def _enter(self, tx: Tx, task: Task, thread_id: str, role: Role) -> None:
         tx.execute(
@@ -72,32 +70,41 @@ class Roles:
 
     def _catch_up(self, tx: Tx, task: Task, session_id: str) -> None:
         position = tx.row(
-            "SELECT heard_until, fresh_from, last_post FROM roles JOIN channel_threads"
+            "SELECT heard_until, turn_start, fresh_from, last_post FROM roles JOIN channel_threads"
             " ON channel_threads.thread_id = roles.thread_id WHERE session_id = ?",
             session_id,
         )
         if position is None:
             return
-        heard_until, fresh_from, last_post = position
+        heard_until, turn_start, fresh_from, last_post = position
         rows = tx.rows(_UNHEARD, task.thread_id, max(heard_until, fresh_from), *[session_id] * 3)
-        tx.execute("UPDATE roles SET heard_until = ? WHERE session_id = ?", last_post, session_id)
-        if rows:
-            leave_note(tx, session_id, digest(tx, list(map(to_post, rows)), self._settings.secrets))
+        missed = {each.seq: each for each in map(to_post, (*rows, *_unread(tx, task, turn_start)))}
+        if posts := [missed[seq] for seq in sorted(missed, reverse=True)]:
+            leave_note(tx, session_id, digest(tx, posts, self._settings.secrets))
         if task.kind == HANDOFF and task.epoch == 1:
             heading = f"[A handoff from {task.requester} follows. Your answer goes back to it.]"
             leave_note(tx, session_id, User(heading))
         # The run has its lease but starts only after this commits, so it reads the notes.
-        deliver_notes(tx, session_id)
+        tx.execute(
+            "UPDATE roles SET heard_until = ?, turn_start = ? WHERE session_id = ?",
+            *(last_post, deliver_notes(tx, session_id), session_id),
+        )
 
-    def _pass_on_unread(self, tx: Tx, task: Task, session_id: str) -> None:
-        """Answers that were in when the task ended early, which it will never read as results."""
-        sql = "SELECT count(*) FROM mail WHERE session_id = ? AND task_id = ? AND steering = 0"
-        if tx.value(sql, session_id, task.id) != 1:
-            return  # It has not run since it last ended.
-        progress = Progress(entry for _, entry in entries_of(tx, task))
-        asked = [calls[-1].task_id for calls in progress.asked.values() if not calls[-1].approval]
-        if asked and (rows := tx.rows(_ANSWERS.format(marks(asked)), task.thread_id, *asked)):
-            leave_note(tx, session_id, digest(tx, list(map(to_post, rows)), self._settings.secrets))
+
+def _unread(db: Reader, task: Task, since: int) -> list[Row]:
+    """Answers to the role's other tasks, which ended before they could read them."""
+    ended = select_tasks(
+        db,
+        "id <> ? AND id IN (SELECT task_id FROM entries"
+        " WHERE session_id = ? AND seq >= ? AND type = 'ended')",
+        *(task.id, task.session_id, since),
+    )
+    asked = [
+        call.task_id
+        for other in ended
+        for call in Progress(entry for _, entry in entries_of(db, other)).unheard
+    ]
+    return db.rows(_ANSWERS.format(marks(asked)), task.thread_id, *asked) if asked else []
 
 
 def _resumes(db: Reader, task: Task) -> bool:

@@ -40,7 +40,9 @@ CREATE TABLE roles (
     agent TEXT NOT NULL,
     role TEXT NOT NULL,
     last_task BIGINT NOT NULL,
-    heard_until BIGINT NOT NULL DEFAULT 0
+    -- The thread's latest message, and the session's length, when its latest turn began.
+    heard_until BIGINT NOT NULL DEFAULT 0,
+    turn_start BIGINT NOT NULL DEFAULT 0
 ) $clustered;
 CREATE INDEX roles_by_thread ON roles (thread_id, last_task);
 
