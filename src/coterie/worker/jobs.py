@@ -45,6 +45,8 @@ class Jobs:
                 f"The agent '{spec.agent}' is no longer in the config. "
                 f"{suggest(spec.agent, core.config.agents)} Put it back, then retry {task.id}."
             )
+        if agent.archived and not journal.progress.briefed:
+            raise Invalid(f"'{agent.name}' is archived. Restore it, then retry {task.id}.")
         task = replace(task, brief=core.settings.secrets.redact(task.brief))
         seat = Seat(task, agent, await self._workspace(task), core.home, core.settings)
         chain = _chain((*spec.models, *agent.chain))
