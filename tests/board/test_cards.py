@@ -88,10 +88,11 @@ async def test_a_model_that_always_files_cards_stops_with_one_notice(
         await eventually(lambda: len(team.fake.requests) > 6)
         await team.restart()
         await team.idle()
-        calls = len(team.fake.requests)
+        # Runs and not requests: a call that the stop cut off can reach the provider after this.
+        runs = [task.runs for task in await team.tree(root)]
         await team.restart()
         await team.idle()
-        assert len(team.fake.requests) == calls
+        assert [task.runs for task in await team.tree(root)] == runs
         assert sum("reached limits." in post.text for post in await team.posts()) == 1
         assert sum(task.kind == "card" for task in await team.tree(root)) < 100
         for item in await team.inbox():
