@@ -56,7 +56,7 @@ async def list_agents(core: Core, as_json: bool) -> None:
             continue
         choice = choose_model(agent, config, roster.hum_model)
         runs_on[agent.name] = choice.route or "the caller's"
-        unmapped = [why for why in choice.unresolved if why.startswith("model ")]
+        unmapped = choose_model(agent, config, hum_model=None).unresolved
         problems += [why for why in choice.unresolved if why not in unmapped]
         ignored = (*agent.ignored, "model") if unmapped else agent.ignored
         listed.append(

@@ -99,6 +99,8 @@ class _Follower:
         finally:
             for asking in self._asking.values():
                 asking.cancel()
+        if left := sum(not task.status.settled for task in self._tasks.values()):
+            tell(f"It opened tasks that outlive it ({left}). They go on while a server runs.")
         return int(any(t.answers and t.status is not Status.DONE for t in self._tasks.values()))
 
     def _on_standing(self, task: Standing) -> None:
@@ -150,10 +152,11 @@ class _Follower:
                     if not (line := await _read_line()):
                         tell(f"Waiting for `coterie tasks answer {task_id}`.")
                         return
-                    if await asks.respond(self._link, task_id, ask, line):
-                        return
-            except CoterieError as error:
-                tell(str(error))
+                    try:
+                        if await asks.respond(self._link, task_id, ask, line):
+                            return
+                    except CoterieError as error:
+                        tell(str(error))
             finally:
                 self._release()
 

@@ -1,6 +1,7 @@
 """The link when no server runs: this process does the work of the requests that it watches."""
 
 import contextlib
+import gc
 from collections.abc import AsyncIterator, Mapping
 
 from coterie.actions.core import Core
@@ -10,6 +11,8 @@ from coterie.app.first_run import set_up_team
 from coterie.cli.logs import start_logging
 from coterie.cli.output import tell
 from coterie.domain.terminal import Overview, Receipt, Typed, Update
+
+_COLLECT_AFTER = 200_000  # Allocations.
 
 
 class Local(Terminal):
@@ -42,6 +45,8 @@ class Local(Terminal):
 @contextlib.asynccontextmanager
 async def open_local(environ: Mapping[str, str]) -> AsyncIterator[Local]:
     """On exit, unfinished work is handed back."""
+    # A provider's SDK defines thousands of classes, which each collection would walk again.
+    gc.set_threshold(_COLLECT_AFTER)
     settings = load_settings(environ)
     start_logging(settings, "warning")
     async with (
@@ -49,3 +54,4 @@ async def open_local(environ: Mapping[str, str]) -> AsyncIterator[Local]:
         open_worker(core, adopted_only=True) as application,
     ):
         yield Local(core, application)
+    gc.freeze()  # Or the interpreter walks them once more as it exits.

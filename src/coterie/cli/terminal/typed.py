@@ -15,7 +15,7 @@ MAX_BYTES = 20 << 20  # Of stdin, and of all attachments together.
 def read_text(words: Sequence[str]) -> str:
     """The words joined. A `-` among them stands for stdin, as a paragraph of its own."""
     if "-" not in words:
-        return _decode(os.fsencode(" ".join(words)), "The message")
+        return " ".join(words)
     piped = _decode(sys.stdin.buffer.read(MAX_BYTES + 1), "Standard input")
     at = words.index("-")
     after = [word for word in words[at:] if word != "-"]
@@ -43,7 +43,7 @@ def read_attachments(paths: Sequence[Path]) -> tuple[File, ...]:
         ):
             _decode(data, f"{path}, which is no image or PDF,")
             media_type = "text/plain"
-        files.append(File(os.fsencode(path.name).decode(errors="replace"), media_type, data))
+        files.append(File(path.name, media_type, data))
     return tuple(files)
 
 
