@@ -24,26 +24,30 @@ def script(seen):
     return "gist " * 400 if seen.system.startswith("Summarize") else seen.last_user[:400]
 
 
+def is_flat(name: str, seconds: list[float]) -> bool:
+    size = len(seconds) // PARTS
+    medians = [statistics.median(seconds[part * size :][:size]) * 1000 for part in range(PARTS)]
+    growth = medians[-1] / medians[0]
+    print(f"{name} ms a turn, median of each {size:,}:", *(f"{median:.1f}" for median in medians))
+    print(f"  last over first: {growth:.2f} (target: under {MOST_GROWTH})")
+    return growth < MOST_GROWTH
+
+
 async def measure(folder: Path, turns: int) -> bool:
-    taken, summaries = [], 0
+    wall, cpu, summaries = [], [], 0
     async with running(folder, script, window=WINDOW, models={"m": {"window": WINDOW}}) as team:
         for turn in range(turns):
             text = f"Turn {turn}. " + "Some ordinary words. " * 20
-            start = time.perf_counter()
+            began, used = time.perf_counter(), time.process_time()
             task = await team.ask(text)
-            taken.append((time.perf_counter() - start) * 1000)
+            wall.append(time.perf_counter() - began)
+            cpu.append(time.process_time() - used)
             if task.outcome.text != text[:400]:
                 sys.exit(f"Turn {turn} went wrong: {task.outcome}")
             summaries += len(team.fake.requests) > 1
             team.fake.requests.clear()
-    size = turns // PARTS
-    medians = [statistics.median(taken[part * size :][:size]) for part in range(PARTS)]
-    for part, median in enumerate(medians):
-        print(f"turns {part * size + 1:,} to {(part + 1) * size:,}: median {median:.1f} ms")
-    growth = medians[-1] / medians[0]
-    print(f"{summaries} summaries, {team.fake.overflows} overflows")
-    print(f"last part over first: {growth:.2f} (target: under {MOST_GROWTH})")
-    return growth < MOST_GROWTH and not team.fake.overflows
+    print(f"{turns:,} turns, {summaries} summaries, {team.fake.overflows} overflows")
+    return all([is_flat("wall", wall), is_flat("CPU", cpu), not team.fake.overflows])
 
 
 if __name__ == "__main__":

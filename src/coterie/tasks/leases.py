@@ -32,9 +32,8 @@ def claimable(db: Reader, task_id: str) -> Task | None:
 def all_claimable(db: Reader, limit: int, roots: Collection[str] | None = None) -> list[str]:
     among = [*roots, ""] if roots is not None else []
     only = f"AND root_id IN ({marks(among)})" if among else ""
-    # `seq + 0` keeps SQLite on the small index of queued tasks rather than the whole table.
     return db.column(
-        f"SELECT id FROM tasks WHERE {_CLAIMABLE} {only} ORDER BY priority DESC, seq + 0 LIMIT ?",
+        f"SELECT id FROM tasks WHERE {_CLAIMABLE} {only} ORDER BY priority DESC, seq LIMIT ?",
         *(*among, limit),
     )
 

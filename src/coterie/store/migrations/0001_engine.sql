@@ -44,6 +44,7 @@ CREATE TABLE tasks (
 );
 CREATE UNIQUE INDEX one_run_per_session ON tasks (session_id) WHERE status = 'running';
 CREATE INDEX running_in_pool ON tasks (pool) WHERE status = 'running' AND pool IS NOT NULL;
+CREATE INDEX queued_in_order ON tasks (priority DESC, seq) WHERE status = 'queued';
 CREATE INDEX queued_in_session ON tasks (session_id, seq) WHERE status = 'queued';
 CREATE INDEX queued_in_pool ON tasks (pool, priority DESC, seq)
     WHERE status = 'queued' AND pool IS NOT NULL;
