@@ -190,3 +190,13 @@ async def test_threads_are_paged_by_latest_activity(room):
             lambda db: channel_threads(db, room.channel.id, 3, page[-1].last_post)
         )
         assert [thread.title for thread in page + rest] == [f"Topic {n}" for n in (0, 4, 3, 2, 1)]
+
+
+async def test_a_secret_in_a_post_is_neither_stored_nor_passed_on(room):
+    async with room() as room:
+        token = (room.team.home / "token").read_text().strip()
+        await room.post(f"Use {token}", files=[File("a.txt", "text/plain", token.encode())])
+        await room.ask("@builder go")
+        threads = await room.core.db.read(lambda db: channel_threads(db, room.channel.id))
+        assert "a.txt" in room.heard("builder")
+        assert token not in str([threads, await room.messages(), room.heard("builder")])

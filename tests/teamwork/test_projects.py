@@ -11,6 +11,8 @@ from coterie.context.config import Mode
 from coterie.domain.errors import Conflict, Invalid
 from coterie.tasks import reopening
 from tests.fakes.provider import Gate, Reply, call
+from tests.support.projects import who
+from tests.support.team import eventually
 
 
 async def test_unsafe_and_missing_folders_are_refused(room, tmp_path):
@@ -121,3 +123,21 @@ async def test_archiving_a_channel_leaves_the_others_at_work(room):
         other = await projects.create_channel(room.core, "Shop", "#other")
         await projects.archive_channel(room.core, other.id)
         assert (await room.team.task(task)).status == "running"
+
+
+async def test_a_late_report_gives_an_archived_agent_no_turn(room):
+    gate = Gate()
+
+    def script(seen):
+        if who(seen) == "reviewer":
+            return Reply("Reviewed", hold=gate)
+        later = call("delegate", agent="reviewer", task="Look", background=True)
+        return "Started" if seen.results else Reply(calls=[later])
+
+    async with room(script) as room:
+        await room.ask("@builder go")
+        await agents.archive_agent(room.core, "builder")
+        gate.release()
+        (error,) = await eventually(lambda: room.messages("error"))
+        assert "'builder' is archived" in error.text
+        assert [who(seen) for seen in room.team.fake.requests].count("builder") == 2

@@ -1,7 +1,7 @@
 """Posting in a project: a post in a channel starts a thread, and a mention starts a task."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from msgspec import Struct
 
@@ -53,7 +53,7 @@ class Posted(Struct, frozen=True):
 
 
 async def start_thread(core: Core, channel_id: str, posting: Posting) -> Posted:
-    key = _key(channel_id, posting)
+    key, posting = _key(channel_id, posting), _admit(core, posting)
 
     def begin(tx: Tx) -> tuple[Channel, Thread]:
         channel = get_channel(tx, channel_id)
@@ -76,7 +76,14 @@ async def post_in_thread(core: Core, thread_id: str, posting: Posting) -> Posted
             raise NotFound(f"No project has a thread {thread_id}. Check the id.")
         return channel, get_thread(tx, thread_id)
 
-    return await _post(core, _key(thread_id, posting), posting, find)
+    return await _post(core, _key(thread_id, posting), _admit(core, posting), find)
+
+
+def _admit(core: Core, posting: Posting) -> Posting:
+    check_text(posting.text, bool(posting.files))
+    if len(posting.files) > MAX_ATTACHMENTS:
+        raise Invalid(f"A message takes up to {MAX_ATTACHMENTS} files. Put the rest in the folder.")
+    return replace(posting, text=core.settings.secrets.redact(posting.text))
 
 
 def _key(place: str, posting: Posting) -> str:
@@ -86,9 +93,6 @@ def _key(place: str, posting: Posting) -> str:
 async def _post(
     core: Core, key: str, posting: Posting, locate: Callable[[Tx], tuple[Channel, Thread]]
 ) -> Posted:
-    check_text(posting.text, bool(posting.files))
-    if len(posting.files) > MAX_ATTACHMENTS:
-        raise Invalid(f"A message takes up to {MAX_ATTACHMENTS} files. Put the rest in the folder.")
     config = core.config
     command, argument = parse_command(posting.text)
     mentions = [] if command else await mentions_in(config, posting.text)

@@ -21,6 +21,7 @@ MAX_ROLE_LENGTH = 64
 # and Hangul.
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
 _URL = re.compile(r"://[!-~]+")
+_MAY_HOLD_CODE = re.compile(r"[`\\\t]|~~~|    ")
 _SIGN = re.compile("[@\uff20]")
 _DOMAIN = re.compile(r"[\w-]{1,63}\.[a-z]{2}")
 _NO_AGENT = re.compile(r"/\w|\.[a-z]|\(|@")  # What follows a package scope, a host or a decorator.
@@ -68,10 +69,11 @@ def _parser() -> "MarkdownIt":
 
 def _prose(text: str) -> Iterator[str]:
     """The text without its code, its URLs and whatever a backslash escapes."""
-    for block in _parser().parse(text.lstrip("\ufeff \t")):
-        for token in block.children or ():
-            if token.type == "text":
-                yield _URL.sub(" ", fold(token.content))
+    pieces = [text]
+    if _MAY_HOLD_CODE.search(text):
+        blocks = _parser().parse(text.lstrip("\ufeff \t"))
+        pieces = [t.content for block in blocks for t in block.children or () if t.type == "text"]
+    return (_URL.sub(" ", fold(piece)) for piece in pieces)
 
 
 def _in_address(text: str, sign: int) -> bool:
