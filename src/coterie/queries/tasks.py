@@ -66,6 +66,12 @@ def task_view(db: Reader, task_id: str) -> TaskView:
     return request_tree(db, task_id)[task_id]
 
 
+def allowance(db: Reader, root_id: str) -> int:
+    """How many times `limits` a request may use."""
+    times: int = db.value("SELECT allowance FROM tasks WHERE id = ?", root_id)
+    return times
+
+
 def recent_requests(
     db: Reader, limit: int, requester: str | None = None, before: int | None = None
 ) -> list[TaskView]:

@@ -45,6 +45,10 @@ def spent_on_request(db: Reader, root_id: str) -> Spent:
     return to_spent(db.rows(f"SELECT {TOTALS} FROM usage WHERE root_id = ?", root_id)[0])
 
 
+def spent_between(db: Reader, start: float, end: float) -> Spent:
+    return to_spent(db.rows(f"SELECT {TOTALS} FROM usage WHERE at >= ? AND at < ?", start, end)[0])
+
+
 def spent_by_task(db: Reader, root_id: str) -> dict[str, Spent]:
     sql = f"SELECT task_id, {TOTALS} FROM usage WHERE root_id = ? GROUP BY task_id"
     return {row[0]: to_spent(row[1:]) for row in db.rows(sql, root_id)}
