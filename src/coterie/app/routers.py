@@ -6,6 +6,7 @@ from fastapi import APIRouter, FastAPI
 
 from coterie.actions.core import Core
 from coterie.protocols.openai import routes as openai
+from coterie.web import pages
 from coterie.web.api import (
     agents,
     board,
@@ -33,6 +34,7 @@ ROUTERS: list[Callable[[Core], APIRouter]] = [
     board.router,
     memory.router,
     schedules.router,
+    pages.router,
 ]
 
 

@@ -1,0 +1,54 @@
+"""A task's transcript as people read it: what was said, and each call with its result."""
+
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from coterie.domain.entries import Asked, Assistant, Ended, Summary, ToolCall, ToolResult, User
+from coterie.domain.tasks import Task
+from coterie.store.database import Reader
+from coterie.tasks.sessions import entries_of
+
+
+class Words(Struct, frozen=True):
+    kind: str  # `reply`, `reasoning`, `summary`, `ended`, or the origin of what the agent was told.
+    text: str
+
+
+class Step(Struct):
+    tool: str
+    arguments: dict[str, Any]
+    result: ToolResult | None = None
+    child: str | None = None  # The task that it opened.
+
+
+def transcript(db: Reader, task: Task) -> list[Words | Step]:
+    lines: list[Words | Step] = []
+    steps: dict[str, Step] = {}
+    for _, entry in entries_of(db, task):
+        match entry:
+            case User():
+                lines.append(Words(entry.origin, entry.text))
+            case Assistant():
+                said = (("reasoning", entry.reasoning), ("reply", entry.text))
+                lines += (Words(kind, text) for kind, text in said if text.strip())
+                for call in entry.calls:
+                    steps[call.id] = Step(call.name, _arguments(call))
+                    lines.append(steps[call.id])
+            case ToolResult() if entry.call_id in steps:
+                steps[entry.call_id].result = entry
+            case Asked(approval=None) if entry.call_id in steps:
+                steps[entry.call_id].child = entry.task_id
+            case Summary():
+                lines.append(Words("summary", entry.text))
+            case Ended():
+                lines.append(Words("ended", entry.why))
+    return lines
+
+
+def _arguments(call: ToolCall) -> dict[str, Any]:
+    try:
+        return msgspec.json.decode(call.arguments or "{}", type=dict[str, Any])
+    except (msgspec.DecodeError, RecursionError):
+        return {"arguments": call.arguments}

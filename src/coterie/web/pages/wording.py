@@ -1,0 +1,110 @@
+"""The words and marks that pages use for members, states and steps."""
+
+import difflib
+import re
+import zlib
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from coterie.domain.settings import AgentSettings
+from coterie.domain.tasks import OWNER, Ending, Reason, Status, Task, is_person
+from coterie.domain.threads import RUNTIME
+from coterie.queries.steps import Step
+from coterie.queries.tasks import TaskView
+
+_HUES = 8
+_COMPARED_LINES = 2000
+_GIST = ("path", "command", "pattern", "url", "query", "title", "question", "task")
+_WAITS = {
+    Reason.CHILDREN: "Waiting on teammates",
+    Reason.DEPENDENCY: "Waiting on a card",
+    Reason.QUOTA: "Waiting on a quota",
+    Reason.BUDGET: "Over budget",
+    Reason.PEER: "Waiting on a peer",
+}
+
+
+class Member(Struct, frozen=True):
+    name: str
+    look: str  # `person`, `runtime` or a hue's class.
+
+
+class State(Struct, frozen=True):
+    label: str
+    icon: str
+    tone: str
+
+
+def member(agents: Mapping[str, AgentSettings], who: str) -> Member:
+    if is_person(who):
+        return Member("You" if who == OWNER else who.removeprefix("person:"), "person")
+    if who == RUNTIME:
+        return Member("Coterie", "runtime")
+    # Teammates take the hues in strides, so that a small team has no two alike.
+    place = list(agents).index(who) * 3 + 6 if who in agents else zlib.crc32(who.encode())
+    return Member((who in agents and agents[who].display_name) or who, f"hue-{place % _HUES}")
+
+
+def state(status: Status, waiting_on: Reason | None = None, ending: Ending | None = None) -> State:
+    if waiting_on is Reason.PERSON:
+        return State("Needs you", "person", "needs")
+    if ending is Ending.BLOCKED:
+        return State("Blocked", "failed", "failed")
+    label = "Stopped" if status is Status.CANCELLED else status.capitalize()
+    return State(_WAITS[waiting_on] if waiting_on else label, status, status)
+
+
+def without_status(report: str) -> str:
+    """A failed task's report opens with a tag that is meant for models."""
+    return re.sub(r"^\[\w+: \w+\] ", "", report)
+
+
+def platform(kind: str) -> str:
+    return "WhatsApp" if kind == "whatsappagent" else kind.capitalize()
+
+
+def spans(task: TaskView, until: float) -> list[tuple[str, float, float]]:
+    """Its line in a timeline: all of its life, and over that each run."""
+    runs = [("run", run.started_at, run.ended_at or until) for run in task.runs]
+    return [("life", task.created_at, until), *runs]
+
+
+def gist(step: Step) -> str:
+    """The argument that says most about a call."""
+    given = step.arguments
+    text = next((v for v in (*map(given.get, _GIST), *given.values()) if isinstance(v, str)), "")
+    agent = given.get("agent") or given.get("assignee")
+    return (f"{agent}: {text}" if agent and agent != text else text)[:200]
+
+
+def listing(step: Step) -> tuple[str, str]:
+    """What a call was given, and the language to show it in."""
+    match step.tool, step.arguments:
+        case "edit_file", {"old": str(old), "new": str(new)}:
+            return _diff(old.splitlines(), new.splitlines()), "diff"
+        case "write_file", {"content": str(content), "path": str(path)}:
+            return content, path
+        case "shell", {"command": str(command)}:
+            return command, "bash"
+    return as_json(step.arguments), "json"
+
+
+def as_json(value: Any) -> str:
+    return msgspec.json.format(msgspec.json.encode(value)).decode()
+
+
+def approval_parts(task: Task) -> tuple[str, str]:
+    """What is said about the call, and the call itself, which no Markdown may reinterpret."""
+    preview = task.spec.approval.preview if task.spec.approval else ""
+    before, _, after = task.brief.partition(f"`\n{preview}\n`")
+    return f"{before.rstrip('`')}{after.lstrip('`')}".strip(), preview
+
+
+def _diff(old: list[str], new: list[str]) -> str:
+    if max(len(old), len(new)) > _COMPARED_LINES:
+        return "\n".join([*(f"-{line}" for line in old), *(f"+{line}" for line in new)])
+    # Without the header, whose line numbers would be those of the excerpt and not of the file.
+    return "\n".join(list(difflib.unified_diff(old, new, n=_COMPARED_LINES, lineterm=""))[3:])

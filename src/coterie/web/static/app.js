@@ -1,0 +1,74 @@
+import { setUpComposer } from "./composer.js";
+import { setUpForms } from "./forms.js";
+import { setUpImporter } from "./importer.js";
+import { setUpKeys } from "./keys.js";
+import { goLive } from "./live.js";
+import { fill } from "./morph.js";
+import { setUpThread } from "./thread.js";
+import { localise } from "./times.js";
+
+const root = document.documentElement;
+
+function switchTheme() {
+  const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
+  const next = (root.dataset.theme || system) === "dark" ? "light" : "dark";
+  // Back at the system's own choice, it follows the system again.
+  root.dataset.theme = next === system ? "" : next;
+  document.cookie = `theme=${root.dataset.theme}; path=/; max-age=31536000; samesite=lax`;
+}
+
+function showMenu(open) {
+  const button = document.querySelector(".menu-button");
+  if (!button || root.classList.contains("menu-open") === open) return;
+  root.classList.toggle("menu-open", open);
+  document.querySelector("main").inert = open;
+  button.ariaExpanded = open;
+  (open ? document.querySelector(".side a") : button).focus();
+}
+
+function openDialog({ opens, action }) {
+  const dialog = document.getElementById(opens);
+  if (action) dialog.querySelector("form").setAttribute("action", action);
+  showMenu(false);
+  dialog.showModal();
+  dialog.querySelector("input:not([type=hidden]), textarea")?.focus();
+}
+
+/** Tool steps are fetched when they are opened, and again when there are more. */
+async function fillSteps() {
+  for (const work of document.querySelectorAll("details[data-steps][open]")) {
+    const [body, version] = [work.lastElementChild, work.dataset.version];
+    if (body.dataset.version === version) continue;
+    body.dataset.version = version;
+    const answer = await fetch(work.dataset.steps).catch(() => null);
+    if (answer?.ok) fill(body, await answer.text());
+    else delete body.dataset.version;
+  }
+}
+
+function showCountInTitle() {
+  const count = document.querySelector("[data-waiting]")?.textContent;
+  document.title = document.title.replace(/^(\(\d+\+?\) )?/, count ? `(${count}) ` : "");
+}
+
+document.addEventListener("click", ({ target }) => {
+  const opener = target.closest("[data-opens]");
+  if (opener) openDialog(opener.dataset);
+  else if (target.closest("[data-closes]")) target.closest("dialog").close();
+  else if (target.closest("#theme")) switchTheme();
+  else if (target.closest(".menu-button")) showMenu(true);
+  else if (!target.closest(".side")) showMenu(false);
+});
+document.addEventListener("keydown", ({ key }) => key === "Escape" && showMenu(false));
+document.addEventListener("toggle", fillSteps, true);
+document.addEventListener("patched", fillSteps);
+document.addEventListener("patched", showCountInTitle);
+matchMedia("(max-width: 760px)").addEventListener("change", () => showMenu(false));
+
+localise(document);
+setUpForms();
+setUpKeys();
+document.querySelectorAll(".composer").forEach(setUpComposer);
+document.querySelectorAll(".importer").forEach(setUpImporter);
+document.querySelectorAll("#messages").forEach(setUpThread);
+if (document.getElementById("sidebar")) goLive();
