@@ -6,9 +6,9 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from coterie.cli.terminal.markdown import Renderer
-from tests.fakes.provider import Gate, Reply, call
-from tests.support.commands import shell
-from tests.support.server import wait_for
+from tests.fakes.provider import Gate, Reply, call, in_order
+from tests.support.commands import Shell, shell
+from tests.support.server import serving, wait_for
 
 ASKING = {"agents": {"lead": {"permission": "ask"}, "other": {}}}
 
@@ -135,3 +135,21 @@ def test_the_finished_part_is_a_prefix_that_ends_a_line(text):
 
 def test_an_open_code_block_is_not_finished():
     assert Renderer().finished_part("One.\n\n```\na\n\nb\n") == "One.\n\n"
+
+
+def test_chat_drops_the_half_reply_of_a_server_that_died(tmp_path):
+    gate, again = Gate(), Gate()
+    script = in_order(Reply("Half a thought", hold_end=gate), Reply("Anew", hold_end=again))
+    with (
+        serving(tmp_path, script) as server,
+        Shell(server.workspace, server.environ).on_terminal("chat") as terminal,
+    ):
+        terminal.shows("lead>")
+        terminal.enter("go")
+        terminal.shows("Half a thought")
+        server.kill()
+        gate.release()
+        server.start()
+        wait_for(lambda: "Half a thought" not in terminal.text and "● lead" in terminal.text)
+        again.release()
+        terminal.shows("Anew")

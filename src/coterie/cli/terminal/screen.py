@@ -87,7 +87,9 @@ class Screen:
         return fragments
 
     def _on_standing(self, task: Standing) -> None:
-        new = task.id not in self._tasks
+        before = self._tasks.get(task.id)
+        if before and before.epoch != task.epoch and not task.status.settled:
+            self._discard_draft(task.id)  # A run that died mid-reply is not continued.
         self._tasks[task.id] = task
         if task.ask:
             self._asks[task.id] = task.ask
@@ -98,7 +100,7 @@ class Screen:
         elif not task.status.settled:
             running = "working" if task.answers else task.title
             self._working[task.id] = running if task.status is Status.RUNNING else state_of(task)
-            if task.follow_up and new:
+            if task.follow_up and before is None:
                 self.line(task.title, DIM)
         else:
             self._working.pop(task.id, None)
@@ -133,13 +135,16 @@ class Screen:
     def _on_piece(self, piece: Piece) -> None:
         draft = self._drafts.setdefault(piece.task, _Draft())
         if piece.delta.kind == "reset":
-            if self._drafts.pop(piece.task).printed:
-                self.line("That attempt failed. Starting the reply again.", DIM)
+            self._discard_draft(piece.task)
         elif piece.delta.kind == "text":
             draft.pending += piece.delta.text
             self._working[piece.task] = "writing"
         else:
             self._working[piece.task] = "thinking"
+
+    def _discard_draft(self, task_id: str) -> None:
+        if self._drafts.pop(task_id, _Draft()).printed:
+            self.line("That attempt failed. Starting the reply again.", DIM)
 
     def _show_ask(self) -> None:
         # As plain text: Markdown could hide a part of what is being approved.

@@ -8,7 +8,7 @@ from fastapi.responses import StreamingResponse
 
 from coterie.actions.core import Core
 from coterie.actions.terminal import Terminal
-from coterie.domain.errors import Invalid
+from coterie.domain.shapes import parse_body
 from coterie.domain.terminal import Typed
 from coterie.web.replies import reply
 
@@ -23,10 +23,7 @@ def router(core: Core) -> APIRouter:
 
     @routes.post("/say")
     async def say(request: Request) -> Response:
-        try:
-            typed = msgspec.json.decode(await request.body(), type=Typed)
-        except msgspec.DecodeError as error:
-            raise Invalid(f"{error}. If Coterie was upgraded, restart the server.") from None
+        typed = parse_body(await request.body(), Typed)
         return reply(await terminal.say(typed))
 
     @routes.get("/tasks/{task_id}")
