@@ -4,10 +4,11 @@ import textwrap
 from collections.abc import Iterator, Mapping
 
 from coterie.actions.core import Core
-from coterie.cli.figures import cost, duration, moment
+from coterie.cli.figures import moment
 from coterie.cli.output import one_line, show, show_json, show_listing
 from coterie.cli.terminal.progress import state
 from coterie.domain.entries import Asked, Assistant, Ended, Entry, Summary, ToolResult, User
+from coterie.queries.figures import cost, duration
 from coterie.queries.tasks import TaskView, recent_requests, request_tree
 from coterie.queries.usage import spent_on_request
 from coterie.tasks.rows import get_task
@@ -48,7 +49,7 @@ async def show_tree(core: Core, task_id: str, as_json: bool) -> None:
             f"{len(task.runs)} runs" if len(task.runs) > 1 else "",
         )
         show(branch + " · ".join(filter(None, facts)))
-        source = task.source and task.source != "built-in" and f"defined in {task.source}"
+        source = None if task.source in (None, "built-in") else f"defined in {task.source}"
         for line in filter(None, (task.title, source, task.error)):
             show(f"{margin}{'│' if task.children else ' '} {one_line(line, 400)}")
     if top.parent:

@@ -7,10 +7,10 @@ import click
 from msgspec.structs import asdict
 
 from coterie.actions.core import Core
-from coterie.cli.figures import cost
 from coterie.cli.in_process import with_core
 from coterie.cli.options import json_option
 from coterie.cli.output import show, show_json, show_table, tell
+from coterie.queries.figures import cost
 from coterie.queries.usage import Grouping, Spent, spent_by
 
 _GROUPINGS: tuple[Grouping, ...] = get_args(Grouping)
