@@ -51,6 +51,7 @@ def test_the_served_demo_answers_about_its_folder(coterie):
     home = find_home({"COTERIE_HOME": f"{coterie.environ['COTERIE_HOME']}/demo"})
     with coterie.started("demo", "--listen", "127.0.0.1:0", "--no-browser") as server:
         url = line_with(server, r"http://[\d.]+:\d+")
+        assert "next=%2Fthreads%2F" in line_with(server, r"http://\S+/login\S+")
         with httpx2.Client(base_url=url, headers=bearer(owner_token(home, {}))) as http:
             task = http.post("/api/chat", json={"conversation": "c", "text": "Hi"}).json()["task"]
             assert "refund_4" in wait_for(lambda: http.get(f"/api/tasks/{task}").json()["result"])

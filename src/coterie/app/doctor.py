@@ -12,13 +12,10 @@ from coterie.app.application import open_core
 from coterie.config.live import LiveSettings
 from coterie.config.routes import is_coding_agent
 from coterie.config.serving import server_url
-from coterie.domain.clock import SystemClock
-from coterie.domain.entries import User
 from coterie.domain.errors import CoterieError, Invalid
-from coterie.domain.models import Prompt, Quote, Usage
 from coterie.domain.tasks import Interrupt
 from coterie.models.endpoints import find_endpoint
-from coterie.models.router import Router
+from coterie.models.probe import probe
 from coterie.queries.channels import health
 from coterie.store.database import Reader
 from coterie.tools.browser.programs import find_chromium
@@ -27,8 +24,6 @@ from coterie.tools.sandbox.wrapping import sandbox_problem
 Verdict = Literal["ok", "warning", "problem"]
 Findings = AsyncIterator[tuple[Verdict, str]]
 Check = Callable[[LiveSettings], Findings]
-
-_REPLY_SECONDS = 60
 
 
 class Finding(Struct, frozen=True):
@@ -59,22 +54,14 @@ async def keys(settings: LiveSettings) -> Findings:
 
 async def models(settings: LiveSettings) -> Findings:
     """It costs a few tokens for each model, so it is not in `CHECKS`."""
-    router = Router(settings, SystemClock())
-    prompt = Prompt(system="Answer in one word.", messages=[User("Are you there?")])
-    try:
-        for model in _models(settings):
-            try:
-                async with asyncio.timeout(_REPLY_SECONDS):
-                    await router.complete([model], prompt, _SmallReply(), lambda delta: None)
-                yield "ok", f"{model} answered."
-            except TimeoutError:
-                yield "problem", f"{model} gave no answer in {_REPLY_SECONDS} s. Is it up?"
-            except Interrupt:
-                yield "warning", f"{model} is reachable, but its quota is used up for now."
-            except CoterieError as error:
-                yield "problem", str(error)
-    finally:
-        await router.close()
+    for model in _models(settings):
+        try:
+            await probe(settings, model)
+            yield "ok", f"{model} answered."
+        except Interrupt:
+            yield "warning", f"{model} is reachable, but its quota is used up for now."
+        except CoterieError as error:
+            yield "problem", str(error)
 
 
 async def sandbox(settings: LiveSettings) -> Findings:
@@ -181,13 +168,3 @@ def _models(settings: LiveSettings) -> list[str]:
 
 def _providers(settings: LiveSettings) -> list[str]:
     return list(dict.fromkeys(route.partition("/")[0] for route in _models(settings)))
-
-
-class _SmallReply:
-    """A `Meter` that leaves a reasoning model room to think."""
-
-    async def reserve(self, quote: Quote) -> int:
-        return min(quote.output, 2048)
-
-    def spend(self, usage: Usage) -> None:
-        """A probe belongs to no request, so no budget counts it."""

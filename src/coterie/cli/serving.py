@@ -4,8 +4,10 @@ import os
 import subprocess
 import sys
 import time
+from collections.abc import Awaitable, Callable
 from subprocess import DEVNULL
 
+from coterie.actions.core import Core
 from coterie.app.application import Application, load_settings
 from coterie.app.first_run import set_up_team
 from coterie.app.server import serve
@@ -30,12 +32,20 @@ def start(listen: str | None, browser: bool) -> None:
     open_workspace(settings, listen, browser)
 
 
-def open_workspace(settings: LiveSettings, listen: str | None, browser: bool) -> None:
-    """Serve, unless a server is running already, and let the owner in."""
+def open_workspace(
+    settings: LiveSettings,
+    listen: str | None,
+    browser: bool,
+    fill: Callable[[Core], Awaitable[str]] | None = None,
+) -> None:
+    """Serve, unless a server is running already, and let the owner in.
 
-    def let_in(url: str) -> None:
+    `fill` prepares the workspace of a new server, and returns the page to open.
+    """
+    start_page = "/" if settings.config.agents else "/setup"
+
+    def let_in(url: str, page: str) -> None:
         token = owner_token(settings.home, settings.environ)
-        page = "/" if settings.config.agents else "/setup"
         link = login_link(url, token, time.time(), page)
         tell(f"Sign in with this link. It works once, within {LINK_SECONDS // 60} minutes:\n{link}")
         if browser and _has_display():
@@ -43,13 +53,13 @@ def open_workspace(settings: LiveSettings, listen: str | None, browser: bool) ->
             opener = [sys.executable, "-I", "-m", "webbrowser", link]
             subprocess.Popen(opener, stdin=DEVNULL, stdout=DEVNULL, start_new_session=True)
 
-    def on_ready(_: Application, url: str) -> None:
+    async def on_ready(application: Application, url: str) -> None:
         tell(f"Coterie is serving at {url}. Ctrl-C stops it.")
-        let_in(url)
+        let_in(url, await fill(application.core) if fill else start_page)
 
     if url := server_url(settings.home):
         tell(f"Coterie is already serving at {url}.")
-        let_in(url)
+        let_in(url, start_page)
     else:
         start_logging(settings)
         serve(settings, listen=listen, on_ready=on_ready)

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Mapping
 
+from coterie.actions.assignments import teammate
 from coterie.app.application import load_settings
 from coterie.config.edit import Set, edit
 from coterie.config.first_run import write_team
@@ -14,17 +15,14 @@ _FOLDER = "demo"
 
 
 async def prepare_demo(environ: Mapping[str, str], workspace: str) -> LiveSettings:
-    """Settings whose team reads `workspace`. Their `environ` leads to the demo's home."""
+    """Settings whose lead reads `workspace`. Their `environ` leads to the demo's home."""
     create_home(home := find_home(environ))
     settings = load_settings({**environ, "COTERIE_HOME": str(home.root / _FOLDER)})
     if not settings.config.agents:
         with contextlib.suppress(Conflict):  # Another demo has just written it.
             await write_team(settings, "demo/scripted")
         await edit(settings, Set(("http", "listen"), "127.0.0.1:8485"))
-    team = settings.config.agents.values()
-    moves = [
-        Set(("agents", a.name, "workspace"), workspace) for a in team if a.workspace != workspace
-    ]
-    if moves:
-        await edit(settings, *moves)
+    lead = teammate(settings.config, None)
+    if lead.workspace != workspace:
+        await edit(settings, Set(("agents", lead.name, "workspace"), workspace))
     return settings

@@ -4,7 +4,7 @@ import asyncio
 import json
 import re
 
-from coterie.app.demo import survey
+from coterie.app.demo import shop, survey
 from coterie.app.demo.turn import Move, turn_in
 from coterie.domain.entries import ToolCall
 from coterie.domain.settings import Settings
@@ -33,6 +33,8 @@ class ScriptedModel:
 
 def _next_move(attempt: Attempt) -> Move:
     turn = turn_in(attempt.prompt)
+    if script := shop.script_for(turn.request):
+        return script(turn)
     if turn.request.startswith(survey.ERRAND):
         return survey.scout(turn)
     if {"delegate", "glob"} <= turn.tools:

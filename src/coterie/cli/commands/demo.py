@@ -6,6 +6,7 @@ import sys
 import click
 
 from coterie.app.demo.home import prepare_demo
+from coterie.app.demo.sample import seed
 from coterie.cli.in_process import run_async
 from coterie.cli.options import browser_option, listen_option, quiet_option
 from coterie.cli.output import tell
@@ -26,7 +27,7 @@ def command(listen: str | None, no_browser: bool, quiet: bool, words: tuple[str,
 
     The engine and the tools are real: the lead sends five sub-agents through the current folder's
     files, and sums up what they read. Nothing in the folder changes. With TEXT it answers once in
-    the terminal; without, it serves the web workspace on port 8485.
+    the terminal; without, it serves the web workspace, with a sample project, on port 8485.
 
     The demo has a home of its own, `demo/` inside yours. Set COTERIE_HOME to that folder to use
     the other commands on it.
@@ -38,4 +39,4 @@ def command(listen: str | None, no_browser: bool, quiet: bool, words: tuple[str,
         key = random_id("k")
         typed = Typed(session=key, text=read_text(words), key=key, folder=folder)
         sys.exit(run_to_end(settings.environ, typed, quiet))
-    open_workspace(settings, listen, not no_browser)
+    open_workspace(settings, listen, not no_browser, seed)
