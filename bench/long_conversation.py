@@ -1,6 +1,7 @@
 """Time per turn over one long conversation on a small model: `python bench/long_conversation.py`.
 
-The model is the tests' strict fake, in this process, so its own time is included.
+Its last fifth alternates with the first turns of a second, empty Coterie, so that other load on
+the machine slows both alike. The model is the tests' strict fake, whose own time is included.
 """
 
 import argparse
@@ -16,7 +17,6 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.support.team import running
 
 WINDOW = 32_000
-PARTS = 5
 MOST_GROWTH = 1.25
 
 
@@ -24,30 +24,38 @@ def script(seen):
     return "gist " * 400 if seen.system.startswith("Summarize") else seen.last_user[:400]
 
 
-def is_flat(name: str, seconds: list[float]) -> bool:
-    size = len(seconds) // PARTS
-    medians = [statistics.median(seconds[part * size :][:size]) * 1000 for part in range(PARTS)]
-    growth = medians[-1] / medians[0]
-    print(f"{name} ms a turn, median of each {size:,}:", *(f"{median:.1f}" for median in medians))
-    print(f"  last over first: {growth:.2f} (target: under {MOST_GROWTH})")
-    return growth < MOST_GROWTH
+def small_team(folder: Path):
+    folder.mkdir()
+    return running(folder, script, window=WINDOW, models={"m": {"window": WINDOW}})
+
+
+async def turn_ms(team, turn: int) -> float:
+    text = f"Turn {turn}. " + "Some ordinary words. " * 20
+    start = time.perf_counter()
+    task = await team.ask(text)
+    taken = (time.perf_counter() - start) * 1000
+    if task.outcome.text != text[:400] or team.fake.overflows:
+        sys.exit(f"Turn {turn} went wrong or overflowed: {task.outcome}")
+    team.fake.requests.clear()
+    return taken
 
 
 async def measure(folder: Path, turns: int) -> bool:
-    wall, cpu, summaries = [], [], 0
-    async with running(folder, script, window=WINDOW, models={"m": {"window": WINDOW}}) as team:
-        for turn in range(turns):
-            text = f"Turn {turn}. " + "Some ordinary words. " * 20
-            began, used = time.perf_counter(), time.process_time()
-            task = await team.ask(text)
-            wall.append(time.perf_counter() - began)
-            cpu.append(time.process_time() - used)
-            if task.outcome.text != text[:400]:
-                sys.exit(f"Turn {turn} went wrong: {task.outcome}")
-            summaries += len(team.fake.requests) > 1
-            team.fake.requests.clear()
-    print(f"{turns:,} turns, {summaries} summaries, {team.fake.overflows} overflows")
-    return all([is_flat("wall", wall), is_flat("CPU", cpu), not team.fake.overflows])
+    compared = turns // 5
+    async with small_team(folder / "old") as old, small_team(folder / "new") as new:
+        for turn in range(turns - compared):
+            await turn_ms(old, turn)
+        pairs = [
+            (await turn_ms(new, turn), await turn_ms(old, turns - compared + turn))
+            for turn in range(compared)
+        ]
+        sql = "SELECT count(*) FROM entries WHERE type = 'summary'"
+        summaries = await old.core.db.read(lambda db: db.value(sql))
+    first, last = map(statistics.median, zip(*pairs, strict=True))
+    print(f"{turns:,} turns, {summaries} summaries, no overflow")
+    print(f"median turn: {first:.1f} ms in the first {compared:,}, {last:.1f} ms in the last")
+    print(f"last over first: {last / first:.2f} (target: under {MOST_GROWTH})")
+    return last / first < MOST_GROWTH
 
 
 if __name__ == "__main__":
