@@ -184,6 +184,8 @@ async def test_whatsapp_follows_its_creators_new_id_and_trusts_no_other_sender(b
     bench = bench_for(FakeWhatsApp)
     await bench.greet()
     bench.fake.creator = "user:43"
+    with pytest.raises(NotSent, match="id has changed"):
+        await bench.send("hi")
     bench.fake.say("new phone")
     bench.fake.say("me too", sender=bench.fake.stranger)
     await bench.heard(3)
@@ -199,6 +201,7 @@ async def test_whatsapp_follows_its_creators_new_id_and_trusts_no_other_sender(b
 async def test_whatsapp_tolerates_other_kinds_of_message(bench_for):
     bench = bench_for(FakeWhatsApp)
     bench.fake.say("", type="reaction", reaction={"message_id": "wamid.0", "emoji": "👍"})
+    bench.fake.say("", type="image", image={"unforeseen": True})
     bench.fake.say("", type="poll")
     await bench.start()
     assert "type poll" in (await bench.heard()).text

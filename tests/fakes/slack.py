@@ -20,6 +20,7 @@ _SCOPES = {
     "chat.": "chat:write",
     "files.": "files:write",
     "reactions.": "reactions:write",
+    "users.conversations": "im:read",
     "users.": "users:read",
     "conversations.open": "im:write",
     "conversations.": "channels:history",
@@ -53,7 +54,7 @@ class FakeSlack(FakeChat):
         self._messages = []
         self._files = {}
         self._tickets = set()
-        self._sockets = []
+        self.sockets = []
 
     def add_workspace(self, team, conversation):
         self.other_tokens[token := f"xoxb-fake-{team}"] = self.teams[conversation] = team
@@ -97,8 +98,12 @@ class FakeSlack(FakeChat):
         for envelope in list(self._envelopes):
             self._push(envelope["type"], envelope["payload"])
 
+    def give_up(self):
+        """Stop retrying the events that were not acknowledged."""
+        self.unacknowledged.clear()
+
     def disconnect(self, reason):
-        self.run(self._sockets[-1].send_json({"type": "disconnect", "reason": reason}))
+        self.run(self.sockets[-1].send_json({"type": "disconnect", "reason": reason}))
 
     def _stamp(self):
         return f"{int(self.clock.now())}.{next(self.serial):06}"
@@ -106,6 +111,10 @@ class FakeSlack(FakeChat):
     def _publish(self, chat, message):
         kind = "im" if chat.startswith("D") else "channel"
         message = {"type": "message", "ts": self._stamp(), "channel": chat, **message}
+        for first in self._messages:
+            if first["ts"] == message.get("thread_ts"):
+                message["parent_user_id"] = first["user"]
+                first |= {"thread_ts": first["ts"], "latest_reply": message["ts"]}
         self._messages.append(message)
         events = _MANIFEST["settings"]["event_subscriptions"]["bot_events"]
         assert ("message.im" if kind == "im" else "message.channels") in events
@@ -142,7 +151,7 @@ class FakeSlack(FakeChat):
         self._tickets.remove(request.match_info["ticket"])  # A URL works once.
         socket = web.WebSocketResponse()
         await socket.prepare(request)
-        self._sockets.append(socket)
+        self.sockets.append(socket)
         self.connections += 1
         await socket.send_json({"type": "hello", "num_connections": 1})
         sent = set()
@@ -208,11 +217,16 @@ class FakeSlack(FakeChat):
                 return {"team_id": team, "team": f"Team {team}", "user_id": BOT, "bot_id": "B1"}
             case "users.info":
                 return {"user": {"name": "p", "real_name": f"Person {fields['user']}"}}
+            case "users.conversations":
+                self.limit(method, 50, 60)
+                chats = [each for each in self.teams if self.teams[each] == team]
+                return {"channels": [{"id": each, "is_im": each[0] == "D"} for each in chats]}
             case "conversations.open":
                 if self.teams.get(direct := f"D{fields['users'][1:]}") != team:
                     raise _failure("user_not_found")
                 return {"channel": {"id": direct}}
             case "conversations.history" | "conversations.replies":
+                self.limit(method, 50, 60)
                 return self._page(chat, fields)
             case "chat.postMessage":
                 return await self._post(request, chat, fields)
@@ -251,13 +265,16 @@ class FakeSlack(FakeChat):
                 return True
             within = float(fields.get("oldest", 0)) < float(message["ts"])
             within &= message["ts"] < fields.get("latest", "9")
-            return within and message.get("thread_ts") == fields.get("ts")
+            return within and message.get("thread_ts", message["ts"]) == fields.get(
+                "ts", message["ts"]
+            )
 
         found = [each for each in self._messages if each["channel"] == chat and shown(each)]
         start = int(fields.get("cursor", 0))
         end = start + min(int(fields["limit"]), 15)  # Slack may give fewer than were asked for.
         page = (found if "ts" in fields else found[::-1])[start:end]
         cursor = str(end) if end < len(found) else ""
+        page = [{key: each[key] for key in each if key != "channel"} for each in page]
         return {"messages": page, "response_metadata": {"next_cursor": cursor}}
 
     async def _post(self, request, chat, fields):

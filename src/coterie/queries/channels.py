@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from coterie.domain.settings import Config
-from coterie.store.database import Reader
+from coterie.store.database import Reader, Row
 
 CODE_SECONDS = 3600
 
@@ -49,7 +49,8 @@ def _health(db: Reader, name: str, kind: str) -> Health:
         "SELECT status, detail, changed_at FROM connectors WHERE name = ? AND lease_until > ?",
         *(name, db.now),
     )
-    state, detail, since = running or ("stopped", "No server runs it. Run `coterie serve`.", None)
+    stopped: Row = ("stopped", "No server runs it. Run `coterie serve`.", None)
+    state, detail, since = running or stopped
     queued = db.value(
         "SELECT count(*) FROM deliveries WHERE connector = ? AND status = 'pending'", name
     )

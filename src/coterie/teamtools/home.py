@@ -15,7 +15,7 @@ TAINTED_LIMIT = 280
 
 # What a chat app would make tappable: URLs, bare domains, addresses, @names and /commands.
 _LINK = re.compile(
-    r"://|\]\(|\]:|\w\.[^\W\d]{2}|[a-z0-9]。[a-z]|[a-z]\.\w+\.|\d+\.\d+\.\d+\.\d|[a-z]\.\d+[a-z]"
+    r"://|\]\(|\]:|\w\.[^\W\d]{2}|[a-z0-9]。[a-z]|\d+\.\d+\.\d+\.\d"
     r"|@\w|(?<!\w)/[a-z]|\b(?:mailto|tel|sms|tg):\S",
     re.IGNORECASE,
 )

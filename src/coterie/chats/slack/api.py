@@ -1,5 +1,6 @@
 """Slack's Web API under one token."""
 
+from collections.abc import AsyncIterator
 from typing import Any
 
 import aiohttp
@@ -9,6 +10,7 @@ from slack_sdk.web.async_slack_response import AsyncSlackResponse
 
 from coterie.chats.connector import NotSent, PlatformError, Refused, Unconfirmed
 from coterie.chats.http import reaching
+from coterie.domain.clock import Clock
 
 _BAD_TOKEN = {"invalid_auth", "not_authed", "token_revoked", "token_expired", "account_inactive"}
 _BUSY = {"ratelimited", "rate_limited", "service_unavailable", "team_added_to_org"}
@@ -22,7 +24,10 @@ _ADVICE = {
 
 
 class Api:
-    def __init__(self, session: aiohttp.ClientSession, base_url: str, variable: str, token: str):
+    def __init__(
+        self, session: aiohttp.ClientSession, clock: Clock, base_url: str, variable: str, token: str
+    ) -> None:
+        self._clock = clock
         self.token = token
         self._variable = variable
         # The SDK would repeat a request whose connection broke, which can post twice.
@@ -36,6 +41,23 @@ class Api:
                 return (await getattr(self._client, method)(**arguments)).data
         except SlackApiError as error:
             raise self._sorted(error.response) from None
+
+    async def paged(
+        self, method: str, key: str = "messages", **arguments: Any
+    ) -> AsyncIterator[dict[str, Any]]:
+        cursor = None
+        while True:
+            try:
+                page = await self.call(method, cursor=cursor, limit=200, **arguments)
+            except NotSent as error:
+                if not error.retry_after:
+                    raise
+                await self._clock.sleep(error.retry_after)  # Starting over would hit it again.
+                continue
+            for item in page[key]:
+                yield item
+            if not (cursor := page.get("response_metadata", {}).get("next_cursor")):
+                return
 
     def _sorted(self, response: object) -> PlatformError:
         if not isinstance(response, AsyncSlackResponse):

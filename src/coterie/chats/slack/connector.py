@@ -1,12 +1,14 @@
 """The Slack connector: one app, installed in one workspace or several."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 import aiohttp
+import msgspec
 from msgspec.structs import replace
 
 from coterie.chats.connector import (
@@ -27,10 +29,14 @@ from coterie.chats.listening import read_or_skip
 from coterie.chats.pacing import RateLimit
 from coterie.chats.slack import messages
 from coterie.chats.slack.api import Api
+from coterie.chats.slack.missed import missed_events
 from coterie.chats.splitting import split
 from coterie.domain.files import File
 from coterie.domain.settings import ChannelSettings
 
+log = logging.getLogger(__name__)
+
+_CATCH_UP_SECONDS = 7 * 86400
 _CLOCK_SKEW = 300
 _WORKING = "eyes"
 
@@ -53,7 +59,9 @@ class Slack(Connector):
         self._host = host
         self._base_url = (settings.base_url or "https://slack.com/api").rstrip("/") + "/"
         self._session = new_session()
-        self._app, *self._bots = (Api(self._session, self._base_url, *pair) for pair in tokens)
+        self._app, *self._bots = (
+            Api(self._session, host.clock, self._base_url, *pair) for pair in tokens
+        )
         self._workspaces: dict[Api, _Workspace] = {}
         self._conversations: dict[str, tuple[_Workspace, str]] = {}
         self._markup = messages.new_markup()
@@ -73,6 +81,7 @@ class Slack(Connector):
                     envelope = frame.json()
                     if envelope["type"] == "hello":
                         await self._host.connected(f"{names}. {problem}" if problem else names)
+                        await self._catch_up()
                     elif envelope["type"] == "disconnect":
                         if envelope.get("reason") == "link_disabled":
                             raise Refused("Socket Mode is off. Turn it on in the app's settings.")
@@ -110,13 +119,46 @@ class Slack(Connector):
         if workspace and payload.get("type") == "block_actions":
             await self._press(workspace, payload, socket, acknowledgement)
             return
-        if workspace and (message := read_or_skip(_message, envelope["type"], payload, workspace)):
-            conversation = message.place.conversation
-            self._conversations[conversation] = workspace, conversation
-            if message.aim is Aim.BOT or "thread_ts" in payload["event"]:
-                message = replace(message, name=await self._name(workspace, message.sender))
-                await self._host.receive(message)
+        if workspace and envelope["type"] == "events_api":
+            await self._hear(workspace, payload.get("event", {}))
+        elif workspace and envelope["type"] == "slash_commands":
+            await self._receive(workspace, messages.command(payload, workspace.team))
         await socket.send_json(acknowledgement)
+
+    async def _hear(self, workspace: _Workspace, event: dict[str, Any]) -> None:
+        message = read_or_skip(messages.incoming, event, workspace.team, workspace.bot)
+        if message and (message.aim is Aim.BOT or "thread_ts" in event):
+            await self._receive(workspace, message)
+            await self._mark(workspace, float(event["ts"]))
+
+    async def _receive(self, workspace: _Workspace, message: Incoming) -> None:
+        conversation = message.place.conversation
+        self._conversations[conversation] = workspace, conversation
+        await self._host.receive(replace(message, name=await self._name(workspace, message.sender)))
+
+    async def _catch_up(self) -> None:
+        now = self._host.clock.now()
+        for workspace in list(self._workspaces.values()):
+            if (since := (await self._marks()).get(workspace.team)) is None:
+                await self._mark(workspace, now)
+                continue
+            try:
+                events = await missed_events(workspace.api, max(since, now - _CATCH_UP_SECONDS))
+            except PlatformError as error:
+                # Live messages matter more, and Slack itself repeats those of the last minutes.
+                log.warning("Cannot fetch what %s said meanwhile. %s", workspace.name, error)
+                continue
+            for event in events:
+                await self._hear(workspace, event)
+
+    async def _marks(self) -> dict[str, float]:
+        """By team, the time of the latest message that was handed over."""
+        return msgspec.json.decode(await self._host.load() or "{}", type=dict[str, float])
+
+    async def _mark(self, workspace: _Workspace, time: float) -> None:
+        marks = await self._marks()
+        if time > marks.get(workspace.team, 0):
+            await self._host.save(msgspec.json.encode(marks | {workspace.team: time}).decode())
 
     def _of_team(self, team: str | None) -> _Workspace | None:
         return next((each for each in self._workspaces.values() if each.team == team), None)
@@ -256,15 +298,8 @@ class Slack(Connector):
     async def _history(self, place: Place, **span: str) -> AsyncIterator[dict[str, Any]]:
         api, channel = await self._locate(place.conversation)
         method = "conversations_replies" if place.thread else "conversations_history"
-        cursor = None
-        while True:
-            page = await api.call(
-                method, channel=channel, ts=place.thread, cursor=cursor, limit=200, **span
-            )
-            for message in page["messages"]:
-                yield message
-            if not (cursor := page.get("response_metadata", {}).get("next_cursor")):
-                return
+        async for message in api.paged(method, channel=channel, ts=place.thread, **span):
+            yield message
 
     async def show_working(self, place: Place, message_id: str) -> None:
         api, channel = await self._locate(place.conversation)
@@ -284,18 +319,3 @@ class Slack(Connector):
 
     async def close(self) -> None:
         await self._session.close()
-
-
-def _message(kind: str, payload: dict[str, Any], workspace: _Workspace) -> Incoming | None:
-    if kind == "events_api":
-        return messages.incoming(payload.get("event", {}), workspace.team, workspace.bot)
-    if kind != "slash_commands":
-        return None
-    # Slack keeps text that starts with a slash to itself, so `/coterie new` stands for `/new`.
-    return Incoming(
-        id=f"{payload['channel_id']}:{payload['trigger_id']}",
-        place=Place(payload["channel_id"]),
-        sender=payload["user_id"],
-        text="/" + (payload.get("text", "").strip().removeprefix("/") or "help"),
-        team=workspace.team,
-    )

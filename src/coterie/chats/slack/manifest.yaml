@@ -17,14 +17,18 @@ oauth_config:
   scopes:
     bot:
       - channels:history
+      - channels:read
       - chat:write
       - commands
       - files:read
       - files:write
       - groups:history
+      - groups:read
       - im:history
+      - im:read
       - im:write
       - mpim:history
+      - mpim:read
       - reactions:write
       - users:read
 settings:

@@ -88,6 +88,17 @@ def incoming(event: dict[str, Any], team: str, bot: str) -> Incoming | None:
     )
 
 
+def command(payload: dict[str, Any], team: str) -> Incoming:
+    """Slack keeps text that starts with a slash to itself, so `/coterie new` stands for `/new`."""
+    return Incoming(
+        id=f"{payload['channel_id']}:{payload['trigger_id']}",
+        place=Place(payload["channel_id"]),
+        sender=payload["user_id"],
+        text="/" + (payload.get("text", "").strip().removeprefix("/") or "help"),
+        team=team,
+    )
+
+
 def forwards(message: dict[str, Any]) -> tuple[Quote, ...]:
     return tuple(
         Quote(None, shared.get("author_name", ""), plain(shared.get("text", "")))

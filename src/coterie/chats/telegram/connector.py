@@ -120,7 +120,8 @@ class Telegram(Connector):
             # One link that Telegram dislikes, such as to a local host, fails the whole message.
             links = "".join(f"\n{entity.url}" for entity in entities if entity.url)
             fits = utf16_length(text + links) <= _TEXT_LIMIT
-            await self._call("sendMessage", **fields | {"text": text + links if fits else text})
+            fields["text"] = text + links if fits else text
+            await self._call("sendMessage", **fields)
 
     async def _send_file(self, place: Place, file: File) -> None:
         if file.media_type in ("image/jpeg", "image/png"):

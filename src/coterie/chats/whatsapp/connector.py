@@ -55,6 +55,10 @@ class _State(msgspec.Struct):
     held: Json | None = None  # A message whose sender is being checked.
 
 
+class _NotCreator(Refused):
+    pass
+
+
 class WhatsApp(Connector):
     def __init__(self, settings: ChannelSettings, host: Host) -> None:
         self._key = host.secret(settings.token_env)
@@ -123,9 +127,13 @@ class WhatsApp(Connector):
         kind, content = "text", {"body": self._markup.render(part.text), "preview_url": False}
         if part.file:
             kind, content = await self._upload(part.file)
-        await self._call(
-            "POST", "messages", json=_PRODUCT | {"to": to, "type": kind, kind: content}
-        )
+        message = _PRODUCT | {"to": to, "type": kind, kind: content}
+        try:
+            await self._call("POST", "messages", json=message)
+        except _NotCreator:
+            if part.place.conversation != CREATOR:
+                raise
+            raise NotSent("Your WhatsApp id has changed. Send the agent a message.") from None
 
     async def _recipient(self, place: Place) -> str:
         if place.conversation != CREATOR:
@@ -184,6 +192,8 @@ class WhatsApp(Connector):
         # Code 100 also means over-long text or an unknown upload, which no send of ours has.
         if status == 401 or (error.get("code") == 100 and not path.startswith("media/")):
             raise NotSent(f"{why} Put the key from Chat info > API key in {self._variable}.")
+        if error.get("code") == 131005:
+            raise _NotCreator(f"{why} An agent can write only to its creator.")
         if status == 409:
             raise NotSent(f"{why} Stop the other program that uses this key.", 60)
         if status == 429 or error.get("code") == 131016:

@@ -1,5 +1,7 @@
 """`coterie send`."""
 
+import sys
+
 import click
 
 from coterie.actions.channels import send
@@ -20,7 +22,7 @@ async def command(core: Core, target: str, text: str, key: str | None) -> None:
     It prints the message's id, and starts no turn.
     """
     if text == "-":
-        text = click.get_text_stream("stdin", "utf-8-sig", "replace").read()
+        text = sys.stdin.buffer.read().decode("utf-8-sig", "replace")
     show(await core.db.write(lambda tx: send(tx, core.config, target, text, key)))
     for channel in await core.db.read(lambda db: health(db, core.config)):
         if target.strip().startswith(f"{channel.name}:") and channel.state != "connected":
