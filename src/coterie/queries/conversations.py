@@ -63,7 +63,7 @@ def place_of(db: Reader, thread_id: str) -> Place:
         return Place(thread_id, address, agent, agent)
     surface, _, name = address.partition(":")
     cards = select_tasks(db, "id = ?", name) if surface == "card" else []
-    return Place(thread_id, address, cards[0].title if cards else address)
+    return Place(thread_id, address, cards[0].title if cards else address.removeprefix("web:"))
 
 
 def conversation(db: Reader, thread_id: str, before: int | None = None) -> Conversation:

@@ -20,6 +20,7 @@ _SHORT = 2_000
 _SNIPPET = 220
 _LINKED = re.compile(r"https?://|mailto:", re.IGNORECASE)
 _MENTION = re.compile(r"(?<![\w@/])@(\w[\w-]*)(?::\w[\w-]*)?")
+_DECORATION = re.compile(r"```\w*|`|\*\*")
 _TAGS = (
     "a blockquote br code em h3 h4 h5 hr li ol p pre s span strong table tbody td th thead tr ul"
 )
@@ -71,6 +72,11 @@ def with_code(text: str) -> Markup:
     return _alternating(text.split("`"), Markup("<code>{}</code>"))
 
 
+def title(line: str) -> str:
+    """The first line of a message, without its Markdown and the mentions that open it."""
+    return re.sub(r"^(@\S+\s+)+(?=\S)", "", _DECORATION.sub("", line))
+
+
 def visible(text: str) -> str:
     """Spell out what would not show, or would reorder what does, in a command to approve."""
     if text.replace("\n", "").replace("\t", "").isprintable():
@@ -84,7 +90,7 @@ def snippet(text: str, query: str = "") -> Markup:
     pattern = re.compile(f"({'|'.join(words) or '(?!)'})", re.IGNORECASE)
     first = pattern.search(text)
     start = max(first.start() - _SNIPPET // 4, 0) if first else 0
-    part = " ".join(re.sub(r"```\w*|`|\*\*", "", text[start : start + _SNIPPET]).split())
+    part = " ".join(_DECORATION.sub("", text[start : start + _SNIPPET]).split())
     pieces = pattern.split("…" * (start > 0) + part + "…" * (start + _SNIPPET < len(text)))
     return _alternating(pieces, Markup("<mark>{}</mark>"))
 
@@ -97,7 +103,7 @@ def _alternating(pieces: Sequence[str], wrapper: Markup) -> Markup:
 def _lexer(language: str) -> Lexer | None:
     find = get_lexer_for_filename if "." in language else get_lexer_by_name
     try:
-        return find(language, stripnl=False, ensurenl=False)
+        return find(language, stripnl=False)
     except ClassNotFound:
         return None
 

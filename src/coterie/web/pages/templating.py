@@ -42,6 +42,7 @@ class Templates:
             "markdown": lambda text: markdown(text, frozenset(map(str.casefold, config().team))),
             "draft": markdown.fresh,
             "code": lru_cache(256)(markup.code),
+            "plain": markup.title,
             "visible": markup.visible,
             "snippet": markup.snippet,
             "member": lambda who: wording.member(config().agents, who),
@@ -64,7 +65,8 @@ class Templates:
         environment.globals |= {"static": static, "icon": icon, "state": wording.state, "url": _url}
         environment.globals["remembered"] = _Fragments(config)
         # Globals rather than imports, which a block that is rendered alone would not see.
-        for name in ("ui", "form", "talk", "cards"):
+        # Each may use those before it.
+        for name in ("form", "ui", "talk", "cards"):
             environment.globals[name] = environment.get_template(f"parts/{name}.html").module
 
     def page(self, name: str, context: Mapping[str, Any]) -> str:

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from coterie.domain.settings import AgentSettings
-from coterie.domain.tasks import OWNER, Ending, Reason, Status, Task, is_person
+from coterie.domain.tasks import OWNER, Ending, Reason, Status, Task, headline, is_person
 from coterie.domain.threads import RUNTIME
 from coterie.queries.steps import Step
 from coterie.queries.tasks import TaskView
@@ -77,7 +77,7 @@ def gist(step: Step) -> str:
     given = step.arguments
     text = next((v for v in (*map(given.get, _GIST), *given.values()) if isinstance(v, str)), "")
     agent = given.get("agent") or given.get("assignee")
-    return (f"{agent}: {text}" if agent and agent != text else text)[:200]
+    return headline(f"{agent}: {text}" if agent and agent != text else text)
 
 
 def listing(step: Step) -> tuple[str, str]:

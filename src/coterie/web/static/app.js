@@ -71,4 +71,4 @@ setUpKeys();
 document.querySelectorAll(".composer").forEach(setUpComposer);
 document.querySelectorAll(".importer").forEach(setUpImporter);
 document.querySelectorAll("#messages").forEach(setUpThread);
-if (document.getElementById("sidebar")) goLive();
+if (document.querySelector("[data-live]")) goLive();
