@@ -7,7 +7,7 @@ from tests.support.team import running
 
 
 @pytest.fixture
-def storage():
+def storage(either_store):
     """A function that gives the config of a fresh, empty database. Every test here uses it."""
     return dict
 

@@ -20,6 +20,7 @@ from coterie.tasks.rows import get_task
 from coterie.threads.messages import latest_posts
 from coterie.threads.threads import thread_id_for
 from tests.fakes.provider import FakeProvider
+from tests.support import postgres
 
 
 def write_home(folder, fake, agents=None, wire="openai", **config):
@@ -35,8 +36,12 @@ def write_home(folder, fake, agents=None, wire="openai", **config):
     local = {"type": wire, "base_url": fake.url, "models": config.pop("models", {})}
     providers = {"local": local, **config.pop("providers", {})}
     settings = {"providers": providers, "agents": agents, **config}
+    environ = {**os.environ, "COTERIE_HOME": str(home)}
+    if url := postgres.database_for(folder):
+        settings["database"] = {"url_env": postgres.URL, **settings.get("database", {})}
+        environ[postgres.URL] = url
     (home / "config.yaml").write_text(json.dumps(settings, indent=2))
-    return {**os.environ, "COTERIE_HOME": str(home)}
+    return environ
 
 
 async def eventually(probe, seconds=60):

@@ -13,6 +13,7 @@ from coterie.actions.schedules import tell_conversation
 from coterie.agent.compaction import Compactor
 from coterie.agent.loop import AgentLoop
 from coterie.agent.reviewer import Reviewer
+from coterie.app.storage import open_postgres
 from coterie.app.toolsets import Toolsets, toolset_names
 from coterie.chats.platforms import channel_types
 from coterie.chats.reports import HomeReports
@@ -26,6 +27,7 @@ from coterie.domain.execution import Executor
 from coterie.models.presets import PRESETS, plugin_names
 from coterie.models.provider import Provider
 from coterie.models.router import Router
+from coterie.store.database import Database
 from coterie.store.events import latest_cursor
 from coterie.store.feed import Feed
 from coterie.store.sqlite import SqliteDatabase
@@ -54,8 +56,13 @@ def load_settings(environ: Mapping[str, str]) -> LiveSettings:
 @contextlib.asynccontextmanager
 async def open_core(settings: LiveSettings, clock: Clock | None = None) -> AsyncIterator[Core]:
     """Storage and the engine, with nothing that runs tasks."""
-    clock = clock or SystemClock()
-    db = SqliteDatabase(settings.home.database, clock)
+    db: Database
+    if variable := settings.config.database.url_env:
+        db = postgres = await open_postgres(settings, variable, clock)
+        clock = postgres.clock
+    else:
+        clock = clock or SystemClock()
+        db = SqliteDatabase(settings.home.database, clock)
     async with contextlib.AsyncExitStack() as exits:
         exits.push_async_callback(db.close)
         feed = Feed(db, await db.read(latest_cursor))

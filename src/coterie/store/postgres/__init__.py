@@ -1,0 +1,1 @@
+"""Storage on PostgreSQL. Nothing here is imported unless `database.url_env` is set."""

@@ -1,0 +1,201 @@
+"""Group commit under one advisory lock.
+
+The lock is held until the commit is visible. So transactions run one after another across all
+processes, and event ids appear in order.
+"""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import asyncpg
+
+from coterie.domain.clock import Clock
+from coterie.domain.errors import Unavailable
+from coterie.store.database import Row, T, Tx
+from coterie.store.postgres.bridge import drive, fetch, wait
+from coterie.store.postgres.clock import NOW, ServerClock
+from coterie.store.postgres.connections import Server, is_fault, unavailable
+
+EVENTS = "coterie_events"
+LIVE = "coterie_live"
+WRITE_LOCK = 0x636F7465
+_LOCK_WAIT_SECONDS = 30
+# Each change is a subtransaction, and PostgreSQL slows down past 64 of those.
+_BATCH = 48
+_TURN_SECONDS = 0.1
+# The idle timeout does not see a client that froze between the messages of one statement.
+_END_FROZEN_HOLDER = f"""
+    SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
+    WHERE locktype = 'advisory' AND granted AND classid = 0 AND objid = {WRITE_LOCK}
+    AND objsubid = 1 AND datname = current_database() AND wait_event_type = 'Client'
+    AND state_change < clock_timestamp() - make_interval(secs => $1)
+"""
+
+
+@dataclass(slots=True)
+class _Write:
+    change: Callable[[Tx], Any]
+    future: asyncio.Future[Any]
+    tx: Tx | None = None
+    result: Any = None
+
+    def end(self, error: Exception | None = None) -> None:
+        try:
+            if self.tx:
+                self.tx.finish(committed=error is None)
+        except Exception:
+            logging.getLogger(__name__).exception("A transaction's callback failed")
+        if self.future.done():
+            return
+        if error:
+            self.future.set_exception(error)
+        else:
+            self.future.set_result(self.result)
+
+
+class Writer:
+    def __init__(self, server: Server, clock: Clock, on_events: Callable[[], None]) -> None:
+        self.connection: asyncpg.Connection = None
+        self._server = server
+        self._clock = clock
+        self._on_events = on_events
+        self._queue: deque[_Write] = deque()
+        self._applied: list[_Write] = []
+        self._live: list[Callable[[], Sequence[str]]] = []
+        self._fault: Exception | None = None
+        self._wake = asyncio.Event()
+        self._closing = False
+        self._writing = asyncio.create_task(self._write_batches())
+
+    def write(self, change: Callable[[Tx], T]) -> asyncio.Future[T]:
+        if self._closing:
+            raise Unavailable("Coterie is shutting down. Try again once it has restarted.")
+        future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        self._queue.append(_Write(change, future))
+        self._wake.set()
+        return future
+
+    def broadcast(self, payloads: Callable[[], Sequence[str]]) -> None:
+        """Notify ahead of every later write, so that a reply's pieces precede its end."""
+        self._live.append(payloads)
+        self._wake.set()
+
+    async def close(self) -> None:
+        self._closing = True
+        self._wake.set()
+        await self._writing
+        self._disconnect()
+
+    async def _write_batches(self) -> None:
+        while self._queue or not self._closing:
+            if not (self._queue or self._live):
+                await self._wake.wait()
+            self._wake.clear()
+            try:
+                await self._write_batch()
+            except Exception as error:
+                self._abandon(unavailable(error) if is_fault(error) else error)
+
+    async def _write_batch(self) -> None:
+        waiting = len(self._queue)
+        live, self._live = self._live, []
+        payloads = [payload for take in live for payload in take()]
+        if not (waiting or payloads):
+            return
+        if self.connection is None or self.connection.is_closed():
+            self.connection = await self._server.connect(
+                idle_in_transaction_session_timeout=self._server.stall,
+                lock_timeout=f"{round(self._server.stall_seconds * 250)}ms",
+                # Unlike an index scan, it never marks the many dead rows of `tasks` as dead.
+                enable_bitmapscan="off",
+            )
+        if payloads:
+            sql = f"SELECT pg_notify('{LIVE}', payload) FROM unnest($1::text[]) payload"
+            await self.connection.execute(sql, payloads)
+        if not waiting:
+            return
+        await self._begin()
+        turn_ends = time.monotonic() + _TURN_SECONDS
+        for number in range(_BATCH):
+            # One that came later must not overtake the live pieces that came before it.
+            overtakes = number >= waiting and self._live
+            if not self._queue or overtakes or (number and time.monotonic() > turn_ends):
+                break
+            if not await self._apply(self._queue.popleft()):
+                return
+        await self._commit()
+
+    async def _begin(self) -> None:
+        deadline = time.monotonic() + _LOCK_WAIT_SECONDS
+        while True:
+            await self.connection.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
+            try:
+                sql = f"SELECT {NOW} FROM pg_advisory_xact_lock({WRITE_LOCK})"
+                now = await self.connection.fetchval(sql)
+                break
+            except asyncpg.LockNotAvailableError:
+                if time.monotonic() > deadline:
+                    raise
+            await self.connection.execute("ROLLBACK")
+            with contextlib.suppress(asyncpg.InsufficientPrivilegeError):
+                await self.connection.execute(_END_FROZEN_HOLDER, self._server.stall_seconds)
+        if isinstance(self._clock, ServerClock):
+            self._clock.set(now)
+
+    async def _apply(self, write: _Write) -> bool:
+        """False if the transaction is over. Its first change needs no savepoint."""
+        others = len(self._applied)
+        self._applied.append(write)
+        if others:
+            await self.connection.execute("SAVEPOINT change")
+        write.tx = Tx(self._run, "postgres", self._clock.now())
+        self._fault = None
+        try:
+            write.result = await drive(write.change, write.tx)
+            if self._fault:  # The change caught it, but PostgreSQL would not commit.
+                raise self._fault
+        except Exception as error:
+            if self._fault and is_fault(self._fault):
+                raise self._fault from None
+            self._applied.pop().end(error)
+            await self.connection.execute("ROLLBACK TO change" if others else "ROLLBACK")
+            return bool(others)
+        return True
+
+    def _run(self, sql: str, arguments: Sequence[Any]) -> list[Row]:
+        return self.wait(lambda connection: fetch(connection, sql, arguments))
+
+    def wait(self, work: Callable[[asyncpg.Connection], Any]) -> Any:
+        """From inside a change: await `work` on the connection of its transaction."""
+        try:
+            return wait(work(self.connection))
+        except Exception as error:
+            self._fault = self._fault or error
+            raise
+
+    async def _commit(self) -> None:
+        emitted = any(write.tx and write.tx.emitted for write in self._applied)
+        await self.connection.execute(f"NOTIFY {EVENTS}; COMMIT" if emitted else "COMMIT")
+        applied, self._applied = self._applied, []
+        for write in applied:
+            write.end()
+        if emitted:
+            self._on_events()
+
+    def _abandon(self, error: Exception) -> None:
+        """Those still in line fail too, or each would wait out its own attempt to connect."""
+        self._disconnect()
+        failed = [*self._applied, *self._queue]
+        self._applied, self._queue = [], deque()
+        for write in failed:
+            write.end(error)
+
+    def _disconnect(self) -> None:
+        if self.connection:
+            self.connection.terminate()

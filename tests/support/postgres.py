@@ -1,0 +1,73 @@
+"""PostgreSQL for tests.
+
+A test that uses the fixture `either_store` runs twice, and one that uses `on_postgres` once: each
+home that `write_home` makes in it gets a database of its own. `COTERIE_TEST_STORE=postgres` does
+that to every test. The fixture `postgres_url` is an empty database, and a test that stops the
+server makes its own `Cluster`.
+"""
+
+import hashlib
+import os
+
+import pytest
+
+from bench.postgres import Cluster, binaries, psql
+
+CLUSTER = "COTERIE_TEST_CLUSTER"
+URL = "COTERIE_TEST_DATABASE"
+
+
+def need_postgres():
+    return binaries() or pytest.skip("missing program: postgres")
+
+
+def database_for(folder):
+    """The URL of the folder's database, if this test is on PostgreSQL."""
+    if not (server := os.environ.get(CLUSTER)):
+        return None
+    name = "test_" + hashlib.sha256(bytes(folder)).hexdigest()[:16]
+    create = (
+        f"SELECT 'CREATE DATABASE {name}' WHERE '{name}' NOT IN (SELECT datname FROM pg_database)"
+    )
+    psql(f"{server}/postgres", create + r" \gexec")
+    return f"{server}/{name}"
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    need_postgres()
+    with Cluster(fsync="off", full_page_writes="off") as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def on_postgres(cluster):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv(CLUSTER, cluster.server)
+        yield
+    psql(
+        cluster.url,
+        "SELECT 'DROP DATABASE ' || datname || ' (FORCE)' FROM pg_database"
+        r" WHERE datname LIKE 'test%' \gexec",
+    )
+
+
+@pytest.fixture
+def postgres_url(cluster):
+    psql(cluster.url, "DROP DATABASE IF EXISTS empty (FORCE); CREATE DATABASE empty;")
+    return f"{cluster.server}/empty"
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def either_store(request, monkeypatch):
+    if request.param == "postgres":
+        request.getfixturevalue("on_postgres")
+    else:
+        monkeypatch.delenv(CLUSTER, raising=False)
+    return request.param
+
+
+@pytest.fixture(autouse=True)
+def chosen_store(request):
+    if os.environ.get("COTERIE_TEST_STORE") == "postgres":
+        request.getfixturevalue("on_postgres")
