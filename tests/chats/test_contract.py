@@ -1,6 +1,7 @@
 """What every connector must do."""
 
 import asyncio
+import html
 import re
 import subprocess
 import sys
@@ -140,6 +141,13 @@ async def test_markdown_is_converted_and_pings_nobody(bench):
     assert "Bold" in post.text
     assert "https://example.org" in str(post.raw)
     assert not re.search(r"\*\*|# |\]\(", post.text)
+
+
+async def test_what_only_looks_like_markup_is_kept(bench):
+    await bench.greet()
+    text = "<div>\nList<String> a || b || c, $x$ in __init__.py\n</div>\n\n[1]: https://a.io"
+    await bench.send(text)
+    assert html.unescape(bench.fake.texts[0]) == text
 
 
 @pytest.mark.parametrize(

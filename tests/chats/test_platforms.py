@@ -146,11 +146,11 @@ async def test_telegram_hears_updates_whose_numbers_start_again(bench_for):
     assert (await bench.heard(2)).text == "a week later"
 
 
-async def test_telegram_sends_a_reply_whose_link_it_rejects(bench_for):
+async def test_telegram_shows_a_link_that_it_would_drop(bench_for):
     bench = bench_for(FakeTelegram)
     await bench.start()
     await bench.send("Open [the page](http://localhost:8484/x).")
-    assert bench.fake.texts == ["Open the page.\nhttp://localhost:8484/x"]
+    assert bench.fake.texts == ["Open the page (http://localhost:8484/x)."]
 
 
 async def test_whatsapp_holds_a_message_to_a_creator_who_has_not_written(bench_for):

@@ -7,11 +7,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from coterie.chats.pacing import RateLimit
-from coterie.chats.slack.messages import new_markup
+from coterie.chats.slack.messages import Mrkdwn
 from coterie.chats.splitting import split, utf16_length
+from coterie.chats.telegram.messages import Html
+from tests.fakes.telegram import shown
 from tests.support.clock import FakeClock
 
-render = new_markup().render
+render = Mrkdwn().render
 seeded = settings(derandomize=True, deadline=None, max_examples=120)
 MARKS = ["\n", "\n\n", " ", "```", "```py\n", "~~~\n", "\n```\n", "- ", "> ", "|", "&", "🎉", "**"]
 PINGS = ["<!channel>", "<@U1>", "[a](!here)", "](", "[", "!", "<", "&lt;", "`", "<https://a.io>"]
@@ -37,6 +39,14 @@ def test_any_text_fits_slack_and_pings_nobody(text):
     for piece in split(text, 3000, render):
         assert len(render(piece)) <= 3000
         assert not re.search("<(?!https?://|mailto:)", render(piece))
+
+
+@seeded
+@given(texts(*MARKS, *PINGS, "x", "*", "~~", "![a](https://a.io)", '](https://a.io/"x)', "# "))
+def test_any_text_is_html_that_telegram_accepts(text):
+    html = Html().render
+    for piece in split(text, 4096, html):
+        assert 0 < utf16_length(shown(html(piece)).strip()) <= 4096
 
 
 def test_a_cut_code_block_is_closed_and_opened_again():

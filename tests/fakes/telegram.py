@@ -1,6 +1,6 @@
 """A strict fake of Telegram's Bot API. See chat.py."""
 
-import re
+from xml.etree import ElementTree
 
 from aiohttp import web
 
@@ -11,7 +11,7 @@ _TO = {"chat_id", "message_thread_id"}
 _FIELDS = {
     "getMe": set(),
     "getUpdates": {"offset", "limit", "timeout", "allowed_updates"},
-    "sendMessage": _TO | {"text", "entities", "link_preview_options", "reply_markup"},
+    "sendMessage": _TO | {"text", "parse_mode", "link_preview_options", "reply_markup"},
     "sendPhoto": _TO | {"photo"},
     "sendDocument": _TO | {"document"},
     "sendChatAction": _TO | {"action"},
@@ -23,6 +23,16 @@ _FIELDS = {
 
 def person(user):
     return {"id": int(user), "is_bot": False, "first_name": f"Person {user}"}
+
+
+def shown(html):
+    """The text of Telegram's HTML. Raises for what Telegram cannot parse."""
+    root = ElementTree.fromstring(f"<message>{html}</message>")
+    for element in root.iterfind(".//*"):
+        assert element.tag in ("b", "i", "s", "a", "code", "pre", "blockquote"), element.tag
+        assert element.tag not in ("code", "pre") or len(element) == 0, "markup inside code"
+        assert element.find(f".//{element.tag}") is None, f"nested {element.tag}"
+    return "".join(root.itertext())
 
 
 def _failure(status, description, **parameters):
@@ -153,12 +163,9 @@ class FakeTelegram(FakeChat):
             if "photo" in fields and not post.file[1].startswith((b"\x89PNG", b"\xff\xd8")):
                 raise _failure(400, "Bad Request: IMAGE_PROCESS_FAILED")
         else:
-            post.text = text = fields["text"]
+            self.require(fields["parse_mode"] == "HTML", "another parse mode")
+            post.text = text = shown(fields["text"])
             self.require(text.strip() and utf16(text) <= 4096, f"text of {utf16(text)} units")
-            for entity in fields.get("entities", ()):
-                self.require(entity["offset"] + entity["length"] <= utf16(text), "entity too long")
-                if "url" in entity and not re.match(r"https?://[^/]+\.|tg://", entity["url"]):
-                    raise _failure(400, "Bad Request: entity URL is invalid: Wrong HTTP URL")
             for row in fields.get("reply_markup", {}).get("inline_keyboard", ()):
                 for button in row:
                     self.require(0 < len(button["callback_data"].encode()) <= 64, "button data")

@@ -1,32 +1,46 @@
-"""Markdown as the `*bold* _italic_ ~struck~` markup that Slack and WhatsApp share."""
+"""Markdown in a platform's own markup. Whatever is not Markdown, such as `List<T>`, stays."""
 
-from collections.abc import Callable
 from itertools import zip_longest
 
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
 
-_MARKS = {"strong": "*", "em": "_", "s": "~"}
+_MARKS = {"strong": "*", "em": "_", "s": "~", "code": "`"}
 _LINKED = ("http://", "https://", "mailto:")
 
 
 class Markup:
-    """`escape` gets all of the author's text, code too. `link` gets a URL and a finished label."""
+    """Writes `*bold* _italic_ ~struck~`, like WhatsApp. Subclass it for another dialect."""
 
-    def __init__(self, escape: Callable[[str], str], link: Callable[[str, str], str]) -> None:
-        self._escape = escape
-        self._link = link
+    def __init__(self) -> None:
         # Link definitions stay as text: a long reply's pieces are rendered one by one.
         self._parser = MarkdownIt("js-default", {"maxNesting": 40}).disable("reference")
+
+    def escape(self, text: str) -> str:
+        """All of the author's text passes through here before it reaches the methods below."""
+        return text
+
+    def styled(self, style: str, text: str) -> str:
+        return f"{_MARKS[style]}{text}{_MARKS[style]}"
+
+    def link(self, url: str, label: str) -> str:
+        return f"{label} ({url})" if label and label != url else url
+
+    def code_block(self, code: str) -> str:
+        # There is no longer fence, so one inside the code is broken up unseen.
+        return "```\n" + code.replace("```", "`\u200b`\u200b`") + "\n```"
+
+    def quote(self, text: str) -> str:
+        return "> " + text.replace("\n", "\n> ")
 
     def render(self, markdown: str) -> str:
         tokens = self._parser.parse(markdown)
         if any(token.level >= 39 for token in tokens):
-            return self._escape(markdown)  # The parser drops what lies deeper.
+            return self.escape(markdown)  # The parser drops what lies deeper.
         try:
             return self._blocks(SyntaxTreeNode(tokens), "\n\n")
         except RecursionError:
-            return self._escape(markdown)
+            return self.escape(markdown)
 
     def _blocks(self, parent: SyntaxTreeNode, gap: str) -> str:
         return gap.join(self._block(node) for node in parent.children)
@@ -34,16 +48,17 @@ class Markup:
     def _block(self, node: SyntaxTreeNode) -> str:
         match node.type:
             case "heading":
-                title = self._inline(node, within="*")
-                return title and f"*{title}*"
+                title = self._inline(node, within=("strong",))
+                return title and self.styled("strong", title)
             case "fence" | "code_block":
-                return self._code(node.content.removesuffix("\n"))
+                code = self.escape(node.content.removesuffix("\n"))
+                return code.strip() and self.code_block(code)
             case "blockquote":
-                return "\n".join(f"> {line}" for line in self._blocks(node, "\n").split("\n"))
+                return self.quote(quoted) if (quoted := self._blocks(node, "\n")).strip() else ""
             case "bullet_list" | "ordered_list":
                 return "\n".join(self._item(item) for item in node.children)
             case "table":
-                return self._code(_table(node))
+                return self.code_block(self.escape(_table(node)))
             case "hr":
                 return "———"
         return self._inline(node)
@@ -57,25 +72,23 @@ class Markup:
             text += f"\n{block}" if index or node.type != "paragraph" else block
         return text
 
-    def _code(self, text: str) -> str:
-        # Neither platform has a longer fence, so one inside the code is broken up unseen.
-        return "```\n" + self._escape(text).replace("```", "`\u200b`\u200b`") + "\n```"
-
-    def _inline(self, node: SyntaxTreeNode, within: str = "") -> str:
+    def _inline(self, node: SyntaxTreeNode, within: tuple[str, ...] = ()) -> str:
         if node.type == "text":
-            return self._escape(node.content)
+            return self.escape(node.content)
         if node.type == "code_inline":
-            return f"`{self._escape(node.content)}`"
+            return self.styled("code", self.escape(node.content))
         if node.type in ("softbreak", "hardbreak"):
             return "\n"
-        mark = _MARKS.get(node.type, "")
-        inner = "".join(self._inline(child, within + mark) for child in node.children)
+        inner = "".join(self._inline(child, (*within, node.type)) for child in node.children)
+        if node.type == "strong" and node.markup == "__":
+            return f"__{inner}__"  # Far more often `__init__` than emphasis.
         if node.type not in ("link", "image"):
-            return inner if mark in within else f"{mark}{inner}{mark}"
+            restyled = node.type in _MARKS and node.type not in within
+            return self.styled(node.type, inner) if restyled else inner
         url = str(node.attrs.get("href") or node.attrs.get("src") or "")
-        if url.lower().startswith(_LINKED):
-            return self._link(self._escape(url), inner)
-        return f"{inner} ({self._escape(url)})" if url else inner
+        if url.lower().startswith(_LINKED) and not {"link", "image"} & set(within):
+            return self.link(self.escape(url), inner)
+        return f"{inner} ({self.escape(url)})" if url else inner
 
 
 def _table(table: SyntaxTreeNode) -> str:

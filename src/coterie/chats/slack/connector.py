@@ -64,7 +64,7 @@ class Slack(Connector):
         )
         self._workspaces: dict[Api, _Workspace] = {}
         self._conversations: dict[str, tuple[_Workspace, str]] = {}
-        self._markup = messages.new_markup()
+        self._markup = messages.Mrkdwn()
         self._posts = RateLimit(host.clock, 1, 1)
 
     async def listen(self) -> None:

@@ -16,12 +16,12 @@ def escape(text: str) -> str:
     return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 
-def new_markup() -> Markup:
-    def link(url: str, label: str) -> str:
-        label = " ".join(re.sub("[<>]", "", label).split())  # A linked image nests two links.
-        return f"<{url}|{label}>" if label and label != url else f"<{url}>"
+class Mrkdwn(Markup):
+    def escape(self, text: str) -> str:
+        return escape(text)
 
-    return Markup(escape, link)
+    def link(self, url: str, label: str) -> str:
+        return f"<{url}|{' '.join(label.split())}>" if label and label != url else f"<{url}>"
 
 
 def blocks(part: Part, mrkdwn: str) -> list[dict[str, Any]]:

@@ -9,7 +9,6 @@ from itertools import groupby
 from typing import Any
 
 import aiohttp
-from telegramify_markdown import convert
 
 from coterie.chats.connector import (
     Attachment,
@@ -26,8 +25,8 @@ from coterie.chats.connector import (
 from coterie.chats.http import fetch_file, form, json_of, new_session, reaching
 from coterie.chats.listening import read_or_skip
 from coterie.chats.pacing import RateLimit
-from coterie.chats.splitting import split, utf16_length
-from coterie.chats.telegram.messages import Json, incoming, name_of, place_of
+from coterie.chats.splitting import split
+from coterie.chats.telegram.messages import Html, Json, incoming, name_of, place_of
 from coterie.domain.files import File
 from coterie.domain.settings import ChannelSettings
 
@@ -44,6 +43,7 @@ class Telegram(Connector):
         self._host = host
         self._base_url = (settings.base_url or "https://api.telegram.org").rstrip("/")
         self._session = new_session()
+        self._markup = Html()
         self._per_chat = RateLimit(host.clock, 1, 1)
         self._per_group = RateLimit(host.clock, 20, 61)
         self._overall = RateLimit(host.clock, 30, 1)
@@ -92,7 +92,7 @@ class Telegram(Connector):
                 await self._call("editMessageReplyMarkup", chat_id=chat, message_id=message)
 
     def split(self, markdown: str) -> list[str]:
-        return split(markdown, _TEXT_LIMIT, lambda piece: convert(piece, latex_escape=False)[0])
+        return split(markdown, _TEXT_LIMIT, self._markup.render)
 
     async def pace(self, part: Part) -> None:
         chat = part.place.conversation
@@ -105,23 +105,13 @@ class Telegram(Connector):
         if part.file:
             await self._send_file(part.place, part.file)
             return
-        text, entities = convert(part.text, latex_escape=False)
         # A preview would fetch whatever URL a model wrote.
-        fields: Json = {"text": text, "link_preview_options": {"is_disabled": True}}
-        fields |= _to(part.place)
+        fields: Json = _to(part.place) | {"link_preview_options": {"is_disabled": True}}
         if part.buttons:
             rows = [[{"text": each.label, "callback_data": each.command}] for each in part.buttons]
             fields["reply_markup"] = {"inline_keyboard": rows}
-        try:
-            await self._call("sendMessage", entities=[e.to_dict() for e in entities], **fields)
-        except Refused:
-            if not entities:
-                raise
-            # One link that Telegram dislikes, such as to a local host, fails the whole message.
-            links = "".join(f"\n{entity.url}" for entity in entities if entity.url)
-            fits = utf16_length(text + links) <= _TEXT_LIMIT
-            fields["text"] = text + links if fits else text
-            await self._call("sendMessage", **fields)
+        text = self._markup.render(part.text)
+        await self._call("sendMessage", text=text, parse_mode="HTML", **fields)
 
     async def _send_file(self, place: Place, file: File) -> None:
         if file.media_type in ("image/jpeg", "image/png"):

@@ -1,10 +1,12 @@
-"""Reading Telegram's messages."""
+"""Telegram's message formats, in and out."""
 
+import html
 import re
 from collections.abc import Sequence
 from typing import Any
 
 from coterie.chats.connector import Aim, Attachment, Incoming, Place, Quote
+from coterie.chats.markup import Markup
 
 Json = dict[str, Any]
 
@@ -15,6 +17,26 @@ _MEDIA = {
     "video": ("video.mp4", "video/mp4"),
     "video_note": ("video.mp4", "video/mp4"),
 }
+_TAGS = {"strong": "b", "em": "i", "s": "s", "code": "code"}
+
+
+class Html(Markup):
+    def escape(self, text: str) -> str:
+        return html.escape(text, quote=False)
+
+    def styled(self, style: str, text: str) -> str:
+        return f"<{_TAGS[style]}>{text}</{_TAGS[style]}>"
+
+    def link(self, url: str, label: str) -> str:
+        # Telegram drops a link that it does not like, such as one to a local host.
+        public = re.fullmatch(r'https?://[\w.-]+\.[a-z]{2,}([:/?#][^"]*)?', url)
+        return f'<a href="{url}">{label}</a>' if public and label else super().link(url, label)
+
+    def code_block(self, code: str) -> str:
+        return f"<pre>{code}</pre>"
+
+    def quote(self, text: str) -> str:
+        return f"<blockquote>{re.sub('</?blockquote>', '', text)}</blockquote>"  # They cannot nest.
 
 
 def place_of(message: Json) -> Place:

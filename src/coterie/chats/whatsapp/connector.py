@@ -66,7 +66,7 @@ class WhatsApp(Connector):
         self._host = host
         self._base_url = (settings.base_url or "https://api.whatsapp.com/agent/v1").rstrip("/")
         self._session = new_session()
-        self._markup = Markup(str, _link)
+        self._markup = Markup()
         # 15 polls a minute, spread so that a burst cannot leave most of a minute without one.
         self._polls = RateLimit(host.clock, 2, 8.6)
         self._calls = RateLimit(host.clock, 12, 61)
@@ -201,10 +201,6 @@ class WhatsApp(Connector):
         if status >= 500 or status == 200:
             raise Unconfirmed(why)
         raise Refused(why) if error else NotSent(why)
-
-
-def _link(url: str, label: str) -> str:
-    return f"{label} ({url})" if label and label != url else url
 
 
 def _messages(page: Json) -> list[Json]:
