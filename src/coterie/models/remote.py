@@ -5,7 +5,6 @@ import json
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from importlib import import_module
-from typing import Any
 
 import aiohttp
 import httpx2
@@ -13,6 +12,7 @@ import msgspec
 
 from coterie.domain.clock import Clock
 from coterie.domain.errors import Invalid
+from coterie.models.clients import make_client
 from coterie.models.endpoints import Endpoint
 from coterie.models.failures import read_error, read_retry_after
 from coterie.models.provider import Attempt, Draft, Failure
@@ -25,7 +25,7 @@ _WIRES: dict[str, tuple[str, Callable[[Attempt], Json], Callable[[Draft], Reader
     "responses": ("/responses", responses.request, responses.ResponsesReader),
     "anthropic": ("/v1/messages", messages.request, messages.MessagesReader),
 }
-_CONNECT_SECONDS, _DRAIN_SECONDS = 15, 0.25
+_DRAIN_SECONDS = 0.25
 _MAX_REPLY = 256 * 2**20
 _MALFORMED = (ValueError, TypeError, AttributeError, LookupError, RecursionError)
 
@@ -36,7 +36,7 @@ class Remote:
         self._path, self._request, self._reader = _WIRES[endpoint.wire]
         self._sdk = import_module("anthropic" if endpoint.wire == "anthropic" else "openai")
         try:
-            self._client = _make_client(self._sdk, endpoint)
+            self._client = make_client(self._sdk, endpoint)
         except httpx2.InvalidURL as error:
             raise Invalid(f"{error}. Correct the provider's base_url.") from error
 
@@ -125,29 +125,3 @@ def _encode(body: Json) -> bytes:
         return msgspec.json.encode(body)
     except UnicodeEncodeError:  # Half a surrogate pair, as an undecodable file name gives.
         return json.dumps(body, ensure_ascii=False).encode(errors="replace")
-
-
-def _make_client(sdk: Any, endpoint: Endpoint) -> Any:
-    http = sdk.DefaultAioHttpClient(
-        limits=httpx2.Limits(max_connections=4096, keepalive_expiry=60),
-        follow_redirects=False,  # A redirect would take the key to another host.
-        trust_env=not endpoint.loopback,  # A proxy cannot reach this machine's loopback.
-    )
-    options = {
-        # Without a key of ours, the SDK would send its vendor's from the environment.
-        "api_key": endpoint.key or "none",
-        "http_client": http,
-        "max_retries": 0,
-        "timeout": httpx2.Timeout(None, connect=_CONNECT_SECONDS),
-    }
-    if endpoint.wire == "anthropic":
-        vendor = "anthropic"
-        client = sdk.AsyncAnthropic(base_url=endpoint.base_url.removesuffix("/v1"), **options)
-    else:
-        vendor = "openai"
-        client = sdk.AsyncOpenAI(base_url=endpoint.base_url, **options)
-    if not endpoint.preset or endpoint.preset.catalog != vendor:
-        # The SDKs fill these from the environment, and they are meant for the vendor alone.
-        client.organization = client.project = None
-        client._custom_headers = {}
-    return client

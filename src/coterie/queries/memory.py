@@ -70,8 +70,8 @@ def list_memories(
 ) -> list[Memory]:
     """The newest first, without the notes. Pass the last one's `seq` as `before` for more."""
     trust = "" if tainted is None else f"AND tainted = {tainted:d}"
-    where = f"agent = ? {trust} AND notes = 0 AND seq < ? ORDER BY seq DESC LIMIT ?"
-    return select_memories(db, where, agent, 2**62 if before is None else before, limit)
+    where = f"agent = ? {trust} AND notes = 0 AND seq < ? ORDER BY seq DESC LIMIT {limit:d}"
+    return select_memories(db, where, agent, 2**62 if before is None else before)
 
 
 def search_memories(

@@ -66,6 +66,7 @@ class SqliteDatabase:
         self._lazy_timer: asyncio.TimerHandle | None = None
         self._commit_due = False
         self._closing = False
+        self._idle = True  # The writer has no transaction, and its thread no work.
         self._listeners: list[Callable[[], None]] = []
         self._writing = asyncio.create_task(self._write_batches())
         self._watching = asyncio.create_task(self._watch_other_processes())
@@ -79,7 +80,8 @@ class SqliteDatabase:
         return future
 
     async def read(self, view: Callable[[Reader], T]) -> T:
-        return self._view(self._reader, view)
+        # Each commit empties the other connection's page cache, but not the writer's own.
+        return self._view(self._writer if self._idle else self._reader, view)
 
     async def scan(self, view: Callable[[Reader], T]) -> T:
         def on_own_connection() -> T:
@@ -123,6 +125,7 @@ class SqliteDatabase:
             if not self._queue and not self._closing:
                 await self._wake.wait()
             self._wake.clear()
+            self._idle = False
             batch, self._queue = self._queue[:_BATCH], self._queue[_BATCH:]
             try:
                 if batch and not self._writer.in_transaction:
@@ -132,6 +135,7 @@ class SqliteDatabase:
                 await self._commit_when_due()
             except apsw.Error as error:
                 self._abandon(batch, error)
+            self._idle = not self._writer.in_transaction
 
     async def _begin(self) -> None:
         try:
