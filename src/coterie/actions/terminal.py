@@ -1,4 +1,4 @@
-"""What `run` and `chat` ask for, whether through a server or in their own process."""
+"""What `run`, `chat` and `acp` ask for, whether through a server or in their own process."""
 
 from collections.abc import AsyncIterator
 
@@ -7,10 +7,14 @@ from coterie.actions.assignments import spec_for_request
 from coterie.actions.conversations import Utterance, say
 from coterie.actions.core import Core
 from coterie.domain.approvals import Scope
-from coterie.domain.terminal import Overview, Receipt, Typed, Update
-from coterie.queries.watching import owes_answer, watch
+from coterie.domain.terminal import Line, Overview, Receipt, Typed, Update
+from coterie.domain.threads import Post
+from coterie.queries.watching import lines_from, owes_answer, watch
 from coterie.tasks.rows import unsettled_in_thread
+from coterie.threads.messages import latest_posts
 from coterie.threads.threads import find_thread, thread_id_for
+
+_POSTS = 400
 
 
 class Terminal:
@@ -42,6 +46,13 @@ class Terminal:
         owing = dict.fromkeys(task.root_id for task in tasks if owes_answer(task, task.root_id))
         model = (*spec.models, core.config.agents[spec.agent].model)[0]
         return Overview(name, model, tuple(core.config.team), tuple(owing))
+
+    async def posts(self, session: str) -> list[Post]:
+        thread_id = thread_id_for(_address(session))
+        return await self._core.db.scan(lambda db: latest_posts(db, thread_id, _POSTS))
+
+    async def lines(self, task_id: str, start: int) -> list[Line]:
+        return await self._core.db.scan(lambda db: lines_from(db, task_id, start))
 
     def watch(self, task_id: str) -> AsyncIterator[Update]:
         return watch(self._core.db, self._core.feed, task_id)

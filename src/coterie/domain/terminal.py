@@ -6,9 +6,11 @@ from typing import Protocol
 from msgspec import Struct
 
 from coterie.domain.approvals import Scope
+from coterie.domain.entries import Asked, Assistant, Started, ToolResult
 from coterie.domain.files import File
 from coterie.domain.models import Delta
 from coterie.domain.tasks import Reason, Status
+from coterie.domain.threads import Post
 
 
 class Typed(Struct, frozen=True, kw_only=True):
@@ -46,6 +48,7 @@ class Standing(Struct, frozen=True, kw_only=True, tag=True):
     """How one task stands. A reconnect sends each again."""
 
     id: str
+    parent: str | None
     assignee: str
     title: str
     status: Status
@@ -76,12 +79,24 @@ class Finished(Struct, frozen=True, tag=True):
 Update = Standing | Step | Piece | Finished
 
 
+class Line(Struct, frozen=True):
+    """A stored reply, or what became of one of its calls. Results are shortened."""
+
+    seq: int
+    entry: Assistant | Started | Asked | ToolResult
+
+
 class Link(Protocol):
     """Every call can safely be made again."""
 
     async def say(self, typed: Typed) -> Receipt: ...
 
     async def overview(self, session: str, folder: str, agent: str | None) -> Overview: ...
+
+    async def posts(self, session: str) -> list[Post]:
+        """The latest, oldest first."""
+
+    async def lines(self, task_id: str, start: int) -> list[Line]: ...
 
     def watch(self, task_id: str) -> AsyncIterator[Update]:
         """The task and its descendants, up to `Finished`."""

@@ -3,12 +3,18 @@
 from collections.abc import AsyncGenerator
 from functools import partial
 
+from msgspec.structs import replace
+
+from coterie.domain.entries import Asked, Assistant, Started, ToolResult
 from coterie.domain.events import Live
 from coterie.domain.tasks import Task, is_person
-from coterie.domain.terminal import Ask, Finished, Piece, Standing, Step, Update
+from coterie.domain.terminal import Ask, Finished, Line, Piece, Standing, Step, Update
 from coterie.store.database import Database, Reader
 from coterie.store.feed import Feed
 from coterie.tasks.rows import get_task, select_tasks
+from coterie.tasks.sessions import to_entry
+
+_RESULT_CHARACTERS = 4000
 
 
 async def watch(db: Database, feed: Feed, task_id: str) -> AsyncGenerator[Update, None]:
@@ -55,6 +61,26 @@ async def watch(db: Database, feed: Feed, task_id: str) -> AsyncGenerator[Update
                     yield Step(about, tuple((name, given) for name, given in news.data["calls"]))
 
 
+def lines_from(db: Reader, task_id: str, start: int) -> list[Line]:
+    task, lines = get_task(db, task_id), []
+    for seq, body in db.rows(
+        "SELECT seq, body FROM entries WHERE session_id = ? AND seq >= ? AND task_id = ?"
+        " ORDER BY seq",
+        *(task.session_id, max(start, task.first_entry or 0), task.id),
+    ):
+        match entry := to_entry(body):
+            case Assistant():
+                lines.append(Line(seq, replace(entry, native=None)))
+            case ToolResult():
+                text = entry.text[:_RESULT_CHARACTERS] + "…" * (
+                    len(entry.text) > _RESULT_CHARACTERS
+                )
+                lines.append(Line(seq, replace(entry, text=text, files=())))
+            case Started() | Asked():
+                lines.append(Line(seq, entry))
+    return lines
+
+
 def owes_answer(task: Task, watched: str) -> bool:
     in_background = task.background and not is_person(task.assignee)
     return not task.status.settled and (_answers(task, watched) or in_background)
@@ -73,6 +99,7 @@ def _standing(task: Task, watched: str) -> Standing:
     ask = Ask(task.brief, bool(approval), bool(approval and approval.savable), task.spec.options)
     return Standing(
         id=task.id,
+        parent=task.parent_id,
         assignee=task.assignee,
         title=task.title,
         status=task.status,

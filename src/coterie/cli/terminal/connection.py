@@ -1,4 +1,4 @@
-"""One link for `run` and `chat`: the server's while there is one, else this process's own."""
+"""One link for `run`, `chat` and `acp`: the server's while there is one, else this process's."""
 
 import asyncio
 import contextlib
@@ -11,7 +11,8 @@ from coterie.cli.terminal.remote import Remote, ServerGone, TokenRefused
 from coterie.config.home import find_home, owner_token
 from coterie.config.serving import server_url
 from coterie.domain.approvals import Scope
-from coterie.domain.terminal import Link, Overview, Receipt, Typed, Update
+from coterie.domain.terminal import Line, Link, Overview, Receipt, Typed, Update
+from coterie.domain.threads import Post
 
 T = TypeVar("T")
 
@@ -38,6 +39,12 @@ class Connection:
 
     async def overview(self, session: str, folder: str, agent: str | None) -> Overview:
         return await self._call(lambda link: link.overview(session, folder, agent))
+
+    async def posts(self, session: str) -> list[Post]:
+        return await self._call(lambda link: link.posts(session))
+
+    async def lines(self, task_id: str, start: int) -> list[Line]:
+        return await self._call(lambda link: link.lines(task_id, start))
 
     async def decide(self, task_id: str, approve: bool, scope: Scope, note: str) -> None:
         await self._call(lambda link: link.decide(task_id, approve, scope, note))

@@ -11,7 +11,8 @@ import msgspec
 from coterie.domain import errors
 from coterie.domain.approvals import Scope
 from coterie.domain.tasks import APPROVED, DECLINED
-from coterie.domain.terminal import Finished, Overview, Receipt, Typed, Update
+from coterie.domain.terminal import Finished, Line, Overview, Receipt, Typed, Update
+from coterie.domain.threads import Post
 
 _ERRORS = {400: errors.Invalid, 404: errors.NotFound, 409: errors.Conflict, 413: errors.Invalid}
 
@@ -61,6 +62,14 @@ class Remote:
             {"session": session, "folder": folder} | ({"agent": agent} if agent else {})
         )
         return msgspec.json.decode(await self._call(f"/api/terminal?{query}"), type=Overview)
+
+    async def posts(self, session: str) -> list[Post]:
+        path = f"/api/terminal/posts?{urlencode({'session': session})}"
+        return msgspec.json.decode(await self._call(path), type=list[Post])
+
+    async def lines(self, task_id: str, start: int) -> list[Line]:
+        path = f"/api/terminal/lines?{urlencode({'task': task_id, 'start': start})}"
+        return msgspec.json.decode(await self._call(path), type=list[Line])
 
     async def watch(self, task_id: str) -> AsyncIterator[Update]:
         decoder: msgspec.json.Decoder[Update] = msgspec.json.Decoder(Update)

@@ -1,4 +1,4 @@
-"""The routes behind `coterie run`, `chat` and `tasks wait`. They are for the owner alone."""
+"""The routes behind `coterie run`, `chat`, `acp` and `tasks wait`, for the owner alone."""
 
 from collections.abc import AsyncIterator
 
@@ -25,6 +25,14 @@ def router(core: Core) -> APIRouter:
     async def say(request: Request) -> Response:
         typed = parse_body(await request.body(), Typed)
         return reply(await terminal.say(typed))
+
+    @routes.get("/posts")
+    async def posts(session: str) -> Response:
+        return reply(await terminal.posts(session))
+
+    @routes.get("/lines")
+    async def stored_lines(task: str, start: int) -> Response:
+        return reply(await terminal.lines(task, start))
 
     @routes.get("/tasks/{task_id}")
     async def watch(task_id: str) -> Response:
