@@ -53,6 +53,7 @@ class SqliteDatabase:
             self._writer = self._connect()
             self._writer.pragma("journal_mode", "wal")
             self._writer.pragma("synchronous", "full")
+            self._writer.pragma("temp_store", "memory")  # Savepoints would spill to a file.
             self._migrate()
             self._writer.set_busy_timeout(0)
             self._reader = self._connect()
