@@ -8,6 +8,7 @@ from coterie.config.edit import Append, edit
 from coterie.domain.approvals import Approval, Denial, Scope
 from coterie.domain.errors import Conflict, Invalid, NotFound
 from coterie.domain.ids import derived_id
+from coterie.domain.markdown import fenced
 from coterie.domain.tasks import (
     APPROVED,
     DECLINED,
@@ -69,7 +70,7 @@ class StoredApprovers:
         asks = f"{task.assignee} asks for approval. {approval.reason}"
         return Request(
             to=to,
-            brief=f"{asks}\n{_fenced(approval.preview)}",
+            brief=f"{asks}\n{fenced(approval.preview)}",
             kind="approval",
             spec=spec,
             counted=False,
@@ -168,9 +169,3 @@ def _save_rule(tx: Tx, agent: str, root_id: str, rule: str) -> None:
         " ON CONFLICT DO NOTHING",
         *(derived_id("r", f"{agent}/{root_id}/{rule}"), agent, root_id, rule, tx.now),
     )
-
-
-def _fenced(text: str) -> str:
-    """A fence that nothing in the text can close, so that what is shown is what would run."""
-    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
-    return f"{fence}\n{text}\n{fence}"

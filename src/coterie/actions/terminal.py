@@ -45,7 +45,7 @@ class Terminal:
         tasks = await core.db.read(lambda db: unsettled_in_thread(db, thread_id))
         owing = dict.fromkeys(task.root_id for task in tasks if owes_answer(task, task.root_id))
         model = (*spec.models, core.config.agents[spec.agent].model)[0]
-        return Overview(name, model, tuple(core.config.team), tuple(owing))
+        return Overview(name, model, tuple(core.config.team), tuple(owing), spec.grant.workspace)
 
     async def posts(self, session: str) -> list[Post]:
         thread_id = thread_id_for(_address(session))

@@ -35,6 +35,7 @@ class Overview(Struct, frozen=True):
     model: str
     agents: tuple[str, ...]
     unfinished: tuple[str, ...]  # The session's requests that still owe an answer.
+    workspace: str
 
 
 class Ask(Struct, frozen=True):

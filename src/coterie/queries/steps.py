@@ -6,9 +6,11 @@ import msgspec
 from msgspec import Struct
 
 from coterie.domain.entries import Asked, Assistant, Ended, Summary, ToolCall, ToolResult, User
-from coterie.domain.tasks import Task
+from coterie.domain.tasks import Task, headline
 from coterie.store.database import Reader
 from coterie.tasks.sessions import entries_of
+
+_GIST = ("path", "command", "pattern", "url", "query", "title", "question", "task")
 
 
 class Words(Struct, frozen=True):
@@ -34,7 +36,7 @@ def transcript(db: Reader, task: Task) -> list[Words | Step]:
                 said = (("reasoning", entry.reasoning), ("reply", entry.text))
                 lines += (Words(kind, text) for kind, text in said if text.strip())
                 for call in entry.calls:
-                    steps[call.id] = Step(call.name, _arguments(call))
+                    steps[call.id] = Step(call.name, arguments_of(call))
                     lines.append(steps[call.id])
             case ToolResult() if entry.call_id in steps:
                 steps[entry.call_id].result = entry
@@ -47,7 +49,14 @@ def transcript(db: Reader, task: Task) -> list[Words | Step]:
     return lines
 
 
-def _arguments(call: ToolCall) -> dict[str, Any]:
+def gist_of(given: dict[str, Any]) -> str:
+    """The argument that says most about a call."""
+    text = next((v for v in (*map(given.get, _GIST), *given.values()) if isinstance(v, str)), "")
+    agent = given.get("agent") or given.get("assignee")
+    return headline(f"{agent}: {text}" if agent and agent != text else text)
+
+
+def arguments_of(call: ToolCall) -> dict[str, Any]:
     try:
         return msgspec.json.decode(call.arguments or "{}", type=dict[str, Any])
     except (msgspec.DecodeError, RecursionError):
