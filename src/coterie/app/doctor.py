@@ -9,6 +9,7 @@ from typing import Literal
 from msgspec import Struct
 
 from coterie.app.application import open_core
+from coterie.coders.readiness import coding_agents
 from coterie.config.live import LiveSettings
 from coterie.config.routes import is_coding_agent
 from coterie.config.serving import server_url
@@ -62,6 +63,16 @@ async def models(settings: LiveSettings) -> Findings:
             yield "warning", f"{model} is reachable, but its quota is used up for now."
         except CoterieError as error:
             yield "problem", str(error)
+
+
+async def coders(settings: LiveSettings) -> Findings:
+    for found in await coding_agents(settings, only_used=True):
+        if found.problem:
+            yield "problem", f"{found.route}: {found.problem}"
+        elif found.warning:
+            yield "warning", f"{found.route}: {found.warning}"
+        else:
+            yield "ok", f"{found.route} runs {found.path}."
 
 
 async def sandbox(settings: LiveSettings) -> Findings:
@@ -128,6 +139,7 @@ async def channels(settings: LiveSettings) -> Findings:
 CHECKS: Sequence[Check] = (
     config,
     keys,
+    coders,
     sandbox,
     git,
     chromium,

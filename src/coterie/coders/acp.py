@@ -99,6 +99,7 @@ class _Agent:
         can = hello.get("agentCapabilities") or {}
         await self._choose_mode(await self._open(can, server), mode)
         prompt = self._prompt(bool((can.get("promptCapabilities") or {}).get("image")))
+        await turn.begin(self._session)
         self._prompting, self._process.interrupt = True, self._cancel
         turn.spawn(turn.keep_steering(self._steer, lambda: not (turn.busy or self._over)))
         stop = (await request("session/prompt", sessionId=self._session, prompt=prompt))[
@@ -124,7 +125,6 @@ class _Agent:
             if not self._session:
                 opened = await request("session/new", **place)
                 self._session = opened["sessionId"]
-                turn.mark(session=self._session)
                 return opened
             if resumes or can.get("loadSession"):
                 method = "session/resume" if resumes else "session/load"

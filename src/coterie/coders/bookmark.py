@@ -18,8 +18,11 @@ _STEP_CHARACTERS = 2_000
 _RECORD_CHARACTERS = 200_000
 _RECORD = (
     "[This is Coterie's record of the conversation, some of which you may not have seen. Calls in "
-    "it were already made: do not repeat one that has a result. A call that was under way at an "
-    "interruption may have taken effect even if it is missing here, so check first.]"
+    "it were already made: do not repeat one that has a result.]"
+)
+_CUT_OFF = (
+    "[Your last turn was cut off. A call that was under way may have taken effect, even if it "
+    "shows as aborted or not at all. Check before you repeat it.]"
 )
 
 
@@ -30,6 +33,7 @@ class Bookmark(Struct, frozen=True, omit_defaults=True):
     opening: str  # A digest of the first message, which a summary replaces.
     session: str = ""
     told: int = 0  # How many of the transcript's messages that session holds.
+    in_turn: bool = False
     instructions: str = ""  # A digest of those that it was last given.
     tokens: int = 0  # Its running totals, where a program reports only those.
     usd: float = 0
@@ -52,19 +56,20 @@ class News:
     images: tuple[tuple[str, str], ...] = ()  # Media types and base64.
 
     @classmethod
-    def since(cls, transcript: Transcript, told: int) -> "News":
-        messages, names = transcript.messages[told:], transcript.call_names
-        retold = any(isinstance(message, Assistant) for message in messages)
+    def since(cls, transcript: Transcript, bookmark: Bookmark) -> "News":
+        messages, names = transcript.messages[bookmark.told :], transcript.call_names
         # What follows the program's own last step is new to it, and goes whole.
         steps = [n for n, message in enumerate(messages) if isinstance(message, Assistant)]
-        start = steps[-1] + 1 if retold else 0
+        start = steps[-1] + 1 if steps else 0
         parts = [_as_text(message, names) for message in messages[start:]]
-        if retold:
+        if steps:
             record = "\n\n".join(_as_text(message, names, True) for message in messages[:start])
             if len(record) > _RECORD_CHARACTERS:
                 half = _RECORD_CHARACTERS // 2
                 record = f"{record[:half]}\n[...]\n{record[-half:]}"
             parts = [_RECORD, record, *parts]
+        if bookmark.in_turn:
+            parts.insert(0, _CUT_OFF)
         files = [file for message in messages[start:] for file in _files(message)]
         images = [(f.media_type, base64.b64encode(f.data).decode()) for f in files if _shown(f)]
         parts += (f"[The file {f.name} cannot be passed to you.]" for f in files if not _shown(f))

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-import shutil
+import shlex
 import tempfile
 from collections.abc import Awaitable, Callable
 from pathlib import Path
@@ -20,7 +20,6 @@ from coterie.config.programs import CLAUDE_CODE
 from coterie.domain.clock import Clock
 from coterie.domain.execution import Executor
 from coterie.domain.models import Usage
-from coterie.tools.sandbox.wrapping import MACOS, sandbox_problem
 
 SIGN_IN = (
     "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN",
@@ -29,11 +28,13 @@ SIGN_IN = (
 _USER_SETTINGS = ("model", "env", "apiKeyHelper", "awsAuthRefresh", "awsCredentialExport")
 _TEAM_TOOL = f"mcp__{NAME}__"
 _HOOKS = ("PreToolUse", "PostToolUse", "PostToolUseFailure")
+_SHELL = "Each Bash command starts afresh in the workspace, in a sandbox."
 _DAY = 86_400
 _ENV = {
     "CLAUDE_CODE_ENTRYPOINT": "sdk-py",
     "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
+    "BASH_MAX_OUTPUT_LENGTH": "150000",  # Above the size at which Coterie makes an excerpt.
     "DISABLE_AUTOUPDATER": "1",
 }
 
@@ -42,45 +43,24 @@ def executor(clock: Clock) -> Executor:
     return CodingAgent(_converse, clock)
 
 
-def own_sandbox_problem() -> str | None:
-    """Why its commands cannot be sandboxed, in which case each needs approval. Blocks."""
-    lacks_socat = not MACOS and not shutil.which("socat")
-    return sandbox_problem() or ("Its sandbox needs socat: install that." if lacks_socat else None)
-
-
 async def _converse(turn: Turn) -> None:
     async with team_server(turn, FILE_AND_SHELL_TOOLS) as server:
         with tempfile.TemporaryDirectory(prefix="coterie-") as folder:
-            argv, env, sandboxed = await asyncio.to_thread(_plan, turn, server, Path(folder))
+            argv, env = await asyncio.to_thread(_plan, turn, server, Path(folder))
             async with started(argv, turn.seat.workspace, env) as process:
-                await _Claude(turn, process, sandboxed).converse()
+                await _Claude(turn, process, Path(folder)).converse()
 
 
-def _plan(turn: Turn, server: Launch, folder: Path) -> tuple[list[str], dict[str, str], bool]:
+def _plan(turn: Turn, server: Launch, folder: Path) -> tuple[list[str], dict[str, str]]:
     if not (program := CLAUDE_CODE.find(os.environ)):
         raise ProgramError(CLAUDE_CODE.missing)
     seat, job = turn.seat, turn.job
     confinement = Confinement.plan(seat, SIGN_IN)
-    sandboxed = own_sandbox_problem() is None
     settings = _user_settings()
     env = confinement.env | settings.pop("env", {}) | _ENV | server.env
     env.pop("CLAUDECODE", None)
-    if sandboxed:
-        settings["sandbox"] = {
-            "enabled": True,
-            "failIfUnavailable": True,
-            "autoAllowBashIfSandboxed": False,
-            "filesystem": {
-                "allowWrite": confinement.writable,
-                "denyWrite": confinement.protected,
-                "denyRead": confinement.hidden,
-            },
-            "credentials": {
-                "envVars": [{"name": n, "mode": "deny"} for n in (*SIGN_IN, *server.env)]
-            },
-        }
     # In a file, since arguments are short and other users can read them.
-    (folder / "instructions").write_text(turn.instructions, "utf-8", "replace")
+    (folder / "instructions").write_text(f"{turn.instructions}\n\n{_SHELL}", "utf-8", "replace")
     mcp = {NAME: {"command": server.command, "args": server.args, "alwaysLoad": True}}
     options = {
         "input-format": "stream-json",
@@ -102,7 +82,7 @@ def _plan(turn: Turn, server: Launch, folder: Path) -> tuple[list[str], dict[str
         *("--settings", msgspec.json.encode(settings).decode()),
         *(f"--{name}={value}" for name, value in options.items() if value is not None),
     ]
-    return argv, env, sandboxed
+    return argv, env
 
 
 def _user_settings() -> Json:
@@ -120,12 +100,13 @@ def _user_settings() -> Json:
 
 
 class _Claude:
-    def __init__(self, turn: Turn, process: Process, sandboxed: bool) -> None:
-        self._turn, self._process, self._sandboxed = turn, process, sandboxed
+    def __init__(self, turn: Turn, process: Process, folder: Path) -> None:
+        self._turn, self._process, self._folder = turn, process, folder
         self._send = process.link.send
         self._usage: Json = {}  # Of the model call under way.
         self._streamed = ""  # Its id.
         self._resets_at: float | None = None
+        self._printing: set[str] = set()
 
     async def converse(self) -> None:
         hooks = {
@@ -161,7 +142,7 @@ class _Claude:
                 turn.spawn(self._respond(ident, request))
                 await asyncio.sleep(0)
             case {"type": "system", "subtype": "init", "session_id": session}:
-                turn.mark(session=session)
+                await turn.begin(session)
                 await turn.meter.name_model("anthropic", message["model"].partition("[")[0])
             case {"type": "stream_event", "event": event}:
                 self._stream(event)
@@ -246,30 +227,35 @@ class _Claude:
             # It waits for this hook, so its next model call is sure to carry the message.
             await turn.steer(self._steer)
             return {}
-        refusal = None
-        if not name.startswith(_TEAM_TOOL):
-            step = claude_tools.step(turn.seat, name, event["tool_input"], self._sandboxed)
-            refusal = await turn.ask(ident, step)
-        decision = {
-            "hookEventName": "PreToolUse",
-            "permissionDecision": "deny" if refusal else "allow",
-            "permissionDecisionReason": refusal or "Allowed by Coterie.",
-        }
+        decision: Json = {"hookEventName": "PreToolUse", "permissionDecision": "allow"}
+        if name == "Bash":
+            decision["updatedInput"] = await self._run_command(ident, event["tool_input"])
+        elif not name.startswith(_TEAM_TOOL) and (
+            refusal := await turn.ask(
+                ident, claude_tools.step(turn.seat, name, event["tool_input"])
+            )
+        ):
+            decision |= {"permissionDecision": "deny", "permissionDecisionReason": refusal}
         return {"hookSpecificOutput": decision}
 
+    async def _run_command(self, ident: str, given: Json) -> Json:
+        """Coterie's `shell` runs it, and what Claude Code then runs only prints the result.
+
+        Its own sandbox puts device files in the workspace, which break `git add -A`, and leaves
+        files in their place when it is killed.
+        """
+        output = await self._turn.call("shell", claude_tools.shell_arguments(given))
+        file = self._folder / f"output-{len(self._printing)}"
+        self._printing.add(ident)
+        await asyncio.to_thread(file.write_text, output.text, "utf-8")
+        return {"command": f"cat {shlex.quote(str(file))}; exit {int(output.error)}"}
+
     async def _permit(self, request: Json) -> Json:
-        """It asks again about some calls that the hook allowed, and about each new host."""
-        turn, ident = self._turn, request.get("tool_use_id", "")
-        refusal: str | None = "Coterie did not allow this call."
-        if request["tool_name"] == "SandboxNetworkAccess":
-            host = request["input"]["host"]
-            refusal = await turn.ask(ident, claude_tools.connection(host))
-            await turn.finish(ident, f"A command connected to {host}.", outside=True)
-        elif turn.allows(ident) or request["tool_name"].startswith(_TEAM_TOOL):
-            refusal = None
-        if refusal:
-            return {"behavior": "deny", "message": refusal}
-        return {"behavior": "allow", "updatedInput": request["input"]}
+        """It asks again about some calls that the hook has allowed."""
+        ident, name = request.get("tool_use_id", ""), request["tool_name"]
+        if self._turn.allows(ident) or ident in self._printing or name.startswith(_TEAM_TOOL):
+            return {"behavior": "allow", "updatedInput": request["input"]}
+        return {"behavior": "deny", "message": "Coterie did not allow this call."}
 
     async def _steer(self, text: str) -> bool:
         self._tell([{"type": "text", "text": text}])

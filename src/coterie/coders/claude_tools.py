@@ -6,13 +6,10 @@ from itertools import takewhile
 import msgspec
 
 from coterie.coders.link import Json
-from coterie.coders.own_calls import Step, on_files, on_shell
-from coterie.domain.approvals import Approval
+from coterie.coders.own_calls import Step, on_files
 from coterie.domain.settings import Permission
-from coterie.domain.tools import Call, Intent, Risk, Seat
+from coterie.domain.tools import Intent, Risk, Seat
 from coterie.tools.allowlist import permits
-from coterie.tools.policy import host_allowed
-from coterie.tools.web.guard import AddressGuard
 
 # Its web tools and sub-agents are left out: ours have the address guard, the taint and the limits.
 _TOOLS = {
@@ -38,11 +35,8 @@ def offered(seat: Seat) -> list[str]:
     ]
 
 
-def step(seat: Seat, name: str, arguments: Json, sandboxed: bool) -> Step:
+def step(seat: Seat, name: str, arguments: Json) -> Step:
     ours, risk = _TOOLS.get(name, (name, Risk.EXTERNAL))
-    if risk is Risk.COMMAND:
-        outside = not sandboxed or bool(arguments.get("dangerouslyDisableSandbox"))
-        return Step(name, arguments, on_shell(arguments["command"], outside))
     detail = "\n".join(f"{key}: {arguments[key]}" for key in sorted(arguments) if key not in _PATHS)
     if risk is Risk.EXTERNAL:
         return Step(name, arguments, Intent(tool=name, risk=risk, preview=f"{name}\n{detail}"))
@@ -54,21 +48,14 @@ def step(seat: Seat, name: str, arguments: Json, sandboxed: bool) -> Step:
     return Step(name, arguments, on_files(seat, ours, risk, [path], detail))
 
 
-def connection(host: str) -> Step:
-    """A sandboxed command reaches for a host, under the same rules as one of ours."""
-
-    async def listed(call: Call) -> Approval | None:
-        unrestricted = call.seat.permission is Permission.FULL and not call.tainted
-        if unrestricted or host_allowed(host, call):
-            await AddressGuard(call.seat.settings.config.network.allow_private).resolve(host, 443)
-            return None
-        reason = f"A command tried to reach {host}, which is not in network.allow_hosts."
-        return Approval(
-            rules=(f"host:{host}",), reason=reason, preview=host, person_only=call.tainted
-        )
-
-    intent = Intent(tool="shell", risk=Risk.READ, preview=host)
-    return Step("network", {"host": host}, intent, listed)
+def shell_arguments(given: Json) -> str:
+    milliseconds = given.get("timeout")
+    arguments = {
+        "command": given["command"],
+        "timeout": milliseconds / 1000 if milliseconds else None,
+        "unsandboxed": given.get("dangerouslyDisableSandbox"),
+    }
+    return msgspec.json.encode({name: value for name, value in arguments.items() if value}).decode()
 
 
 def text_of(content: object) -> str:
@@ -78,8 +65,6 @@ def text_of(content: object) -> str:
             return content
         case [*blocks]:
             return "".join(block.get("text", "") for block in blocks if isinstance(block, dict))
-        case {"stdout": str(output), "stderr": str(errors)}:
-            return f"{output}\n{errors}".strip()
         case {"file": {"content": str(text)}}:
             return text
         case {"file": dict()}:

@@ -3,31 +3,21 @@
 import asyncio
 import os
 import shlex
-import tomllib
 from pathlib import Path
 
+from coterie.coders.codex_config import FEATURES_OFF, file_access, overrides, own_config, sign_in
 from coterie.coders.confinement import Confinement
 from coterie.coders.executor import CodingAgent
 from coterie.coders.link import Json, Peer, ProgramError, Refusal
 from coterie.coders.own_calls import Step, on_files, on_shell
 from coterie.coders.process import Process, started
-from coterie.coders.team_server import FILE_AND_SHELL_TOOLS, NAME, Launch, team_server
+from coterie.coders.team_server import FILE_AND_SHELL_TOOLS, NAME, team_server
 from coterie.coders.turn import SessionLost, Turn
 from coterie.config.programs import CODEX
 from coterie.domain.clock import Clock
 from coterie.domain.execution import Executor
 from coterie.domain.models import Usage
-from coterie.domain.settings import Permission
 from coterie.domain.tools import Risk, Seat
-
-SIGN_IN = ("CODEX_API_KEY", "CODEX_ACCESS_TOKEN")
-_DAY = 86_400
-# Each would act past the policy, the limits or the taint.
-_FEATURES_OFF = (
-    "hooks", "plugins", "apps", "multi_agent", "goals", "memories", "browser_use", "computer_use",
-    "image_generation", "tool_suggest", "shell_snapshot", "skill_mcp_dependency_install",
-    "unbounded_connection_retries",
-)  # fmt: skip
 
 
 def executor(clock: Clock) -> Executor:
@@ -35,13 +25,17 @@ def executor(clock: Clock) -> Executor:
 
 
 async def _converse(turn: Turn) -> None:
-    program, own, confinement = await asyncio.to_thread(_plan, turn.seat)
-    own_tools = bool(confinement.wrapper) and _may_use_own_tools(turn.seat)
-    async with team_server(turn, FILE_AND_SHELL_TOOLS if own_tools else ()) as server:
-        flags = [f"-cfeatures.{name}=false" for name in _FEATURES_OFF]
-        argv = [*confinement.wrapper, program, "app-server", *flags]
-        async with started(argv, Path("/"), confinement.env) as process:
-            config = _config(turn, own, confinement, server, own_tools)
+    seat = turn.seat
+    program, own, confinement = await asyncio.to_thread(_plan, seat)
+    own_tools = bool(confinement.wrapper) and _may_use_own_tools(seat)
+    flags = [f"-cfeatures.{name}=false" for name in FEATURES_OFF]
+    argv = [*confinement.wrapper, program, "app-server", *flags]
+    with file_access(seat, confinement.scratch, own_tools) as files:
+        async with (
+            team_server(turn, FILE_AND_SHELL_TOOLS if own_tools else ()) as server,
+            started(argv, Path("/"), confinement.env) as process,
+        ):
+            config = overrides(seat, own, server, confinement.scratch, files, own_tools)
             await _Codex(turn, process).converse(config)
 
 
@@ -56,55 +50,7 @@ def _plan(seat: Seat) -> tuple[str, Json, Confinement]:
     if not (program := CODEX.find(os.environ)):
         raise ProgramError(CODEX.missing)
     own = own_config()
-    return program, own, Confinement.plan(seat, _sign_in(own))
-
-
-def own_config() -> Json:
-    path = Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex") / "config.toml"
-    try:
-        return tomllib.loads(path.read_text("utf-8-sig")) if path.exists() else {}
-    except (OSError, ValueError) as error:
-        raise ProgramError(f"{path} cannot be read: {error}. Fix it, then retry.") from None
-
-
-def own_provider(own: Json) -> Json:
-    """The entry of the user's chosen model provider, unless that is a built-in one."""
-    return dict(own.get("model_providers", {}).get(own.get("model_provider"), {}))
-
-
-def _sign_in(own: Json) -> list[str]:
-    return [*SIGN_IN, *filter(None, [own_provider(own).get("env_key")])]
-
-
-def _config(turn: Turn, own: Json, limits: Confinement, server: Launch, own_tools: bool) -> Json:
-    seat = turn.seat
-    files = {":root": "read"}
-    if own_tools and seat.permission in (Permission.WORKSPACE, Permission.FULL):
-        files |= dict.fromkeys([":tmpdir", *limits.writable], "write")
-        files |= dict.fromkeys(limits.protected, "read")
-    files |= dict.fromkeys(limits.hidden, "deny")
-    team = {
-        "command": server.command,
-        "args": server.args,
-        "env": server.env,
-        "required": True,
-        "tool_timeout_sec": _DAY,
-        "default_tools_approval_mode": "approve",  # Coterie judges each call itself.
-    }
-    others = {name: {"enabled": False} for name in own.get("mcp_servers", {})}
-    folders = map(str, (seat.workspace, *seat.workspace.parents))
-    return {
-        "default_permissions": NAME,
-        "permissions": {NAME: {"filesystem": files, "network": {"enabled": False}}},
-        "projects": {folder: {"trust_level": "untrusted"} for folder in folders},
-        "mcp_servers": others | {NAME: team},
-        "web_search": "disabled",
-        "features.shell_tool": own_tools,
-        "features.view_image": own_tools,
-        "allow_login_shell": False,
-        "project_doc_max_bytes": 0,  # The briefing holds AGENTS.md already.
-        "shell_environment_policy.exclude": _sign_in(own),
-    }
+    return program, own, Confinement.plan(seat, sign_in(own))
 
 
 class _Codex:
@@ -127,8 +73,10 @@ class _Codex:
         content = [_text(turn.news.text), *images]
         begun = await request("turn/start", threadId=self._thread, input=content, effort=effort)
         self._turn_id = begun["turn"]["id"]
+        self._process.interrupt = self._interrupt
         turn.spawn(turn.keep_steering(self._steer, lambda: not self._ended.done()))
         ended = await self._ended
+        self._process.interrupt = None
         if ended["status"] != "completed":
             error = ended.get("error") or {"message": f"Its turn was {ended['status']}."}
             limited = error.get("codexErrorInfo") == "usageLimitExceeded"
@@ -159,13 +107,16 @@ class _Codex:
                 item = {"type": "message", "role": "developer", "content": content}
                 await request("thread/inject_items", threadId=thread, items=[item])
         self._thread = opened["thread"]["id"]
-        turn.mark(session=self._thread)
+        await turn.begin(self._thread)
         await turn.meter.name_model("openai", opened["model"])
 
     async def _listen(self) -> None:
         await self._peer.serve(self._answer, self._notice)
         if not self._ended.done():
             raise self._process.died()
+
+    def _interrupt(self) -> None:
+        self._peer.post("turn/interrupt", threadId=self._thread, turnId=self._turn_id)
 
     async def _steer(self, text: str) -> bool:
         try:

@@ -51,7 +51,9 @@ class CodingAgent:
                 await turn.run(self._conversation)
                 answered = True
             except SessionLost:
-                journal.record(Bookmark(program, bookmark.opening).marker())
+                journal.record(
+                    Bookmark(program, bookmark.opening, in_turn=bookmark.in_turn).marker()
+                )
             except Halted:
                 pass
             except ProgramError as error:

@@ -66,10 +66,14 @@ class Peer:
     def notify(self, method: str, **params: object) -> None:
         self._send(method=method, params=params)
 
+    def post(self, method: str, **params: object) -> int:
+        """Send a request, and return its id."""
+        self._send(id=(ident := next(self._ids)), method=method, params=params)
+        return ident
+
     async def request(self, method: str, **params: object) -> Json:
-        ident = next(self._ids)
+        ident = self.post(method, **params)
         future = self._awaited[ident] = asyncio.get_running_loop().create_future()
-        self._send(id=ident, method=method, params=params)
         try:
             response = await future
         finally:

@@ -5,12 +5,11 @@ Running it means letting the program go ahead, and waiting for its report.
 
 import asyncio
 import os
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 import msgspec
 
-from coterie.domain.approvals import Approval
 from coterie.domain.entries import Marker, ToolCall
 from coterie.domain.execution import Journal
 from coterie.domain.ids import derived_id
@@ -41,7 +40,6 @@ class Step:
     name: str
     arguments: object
     intent: Intent
-    check: Callable[[Call], Awaitable[Approval | None]] | None = None  # Beyond the policy.
 
     def identity(self, seat: Seat) -> str:
         what = (seat.task.id, self.name, repr(self.intent))
@@ -86,10 +84,7 @@ class OwnCall:
         return passed if granted.approved and judge(intent, granted) is None else intent
 
     async def _run(self, call: Call, arguments: Arguments) -> Returned:
-        granted = self._granted(call)
-        if self.step.check and (approval := await self.step.check(granted)):
-            return approval
-        if granted.approved:
+        if self._granted(call).approved:
             self.journal.record(Marker(self.step.identity(call.seat), ""))
             await self.journal.sync()
         self.allowed.set()

@@ -37,17 +37,16 @@ async def started(
     with contextlib.ExitStack() as exits:
         channel = exits.enter_context(contextlib.closing(Channel()))
         errors = exits.enter_context(tempfile.TemporaryFile("a+b"))
-        near, far = map(exits.enter_context, socket.socketpair())
-        reader, writer = await asyncio.open_connection(sock=near.dup(), limit=MAX_LINE_BYTES)
-        exits.callback(writer.transport.abort)
+        _, writer, stdin = await _stream(exits)
+        reader, _, stdout = await _stream(exits)
         try:
-            with far, channel.far:
+            with stdin, stdout, channel.far:
                 child = subprocess.Popen(
                     [*script("supervisor.py", channel), *argv],
                     cwd=folder,
                     env=env,
-                    stdin=far,
-                    stdout=far,
+                    stdin=stdin,
+                    stdout=stdout,
                     stderr=errors,
                     pass_fds=[channel.far.fileno()],
                     start_new_session=True,
@@ -67,6 +66,17 @@ async def started(
             finally:
                 channel.hang_up()
                 await _exit(child)
+
+
+async def _stream(
+    exits: contextlib.ExitStack,
+) -> tuple[asyncio.StreamReader, asyncio.StreamWriter, socket.socket]:
+    """One for each direction: asyncio programs take input on their stdout for a hang-up."""
+    near, far = socket.socketpair()
+    exits.enter_context(far)
+    reader, writer = await asyncio.open_connection(sock=near, limit=MAX_LINE_BYTES)
+    exits.callback(lambda: writer.transport.abort())
+    return reader, writer, far
 
 
 async def _exit(child: "subprocess.Popen[bytes]") -> None:

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
-from coterie.coders import acp, claude, codex
+from coterie.coders import acp, claude, codex_config
 from coterie.coders.link import ProgramError
 from coterie.config.programs import CLAUDE_CODE, CODEX, Program
 from coterie.domain.settings import Settings
@@ -70,7 +70,7 @@ def _examine(program: Program, used: bool, env: dict[str, str]) -> Readiness:
 
 def _claude(path: str, env: dict[str, str]) -> tuple[str | None, str | None]:
     env = env | {name: os.environ[name] for name in claude.SIGN_IN if name in os.environ}
-    why = claude.own_sandbox_problem()
+    why = sandbox_problem()
     warning = why and f"Each of its commands will need approval. {why}"
     return _signed_out([path, "auth", "status"], env, f"{path} auth login"), warning
 
@@ -78,7 +78,7 @@ def _claude(path: str, env: dict[str, str]) -> tuple[str | None, str | None]:
 def _codex(path: str, env: dict[str, str]) -> tuple[str | None, str | None]:
     why = sandbox_problem()
     warning = why and f"It will use Coterie's tools, and each command will need approval. {why}"
-    provider = codex.own_provider(codex.own_config())
+    provider = codex_config.own_provider(codex_config.own_config())
     if not provider or provider.get("requires_openai_auth"):
         return _signed_out([path, "login", "status"], env, f"{path} login"), warning
     if (name := provider.get("env_key")) and name not in os.environ:

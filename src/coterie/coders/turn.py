@@ -21,6 +21,7 @@ from coterie.domain.tasks import Interrupt, Outcome, Reason, Wait
 from coterie.domain.tools import Output, Tool
 
 _MAX_HELD_CALLS = 3
+_START_SECONDS = 120
 _STEERING_SECONDS = 0.1
 _PENDING = (
     "Pending as call {id}. Do not repeat it or poll. Make any other requests that do not depend on "
@@ -44,7 +45,7 @@ class Turn:
     def __init__(self, job: Job, bookmark: Bookmark, instructions: str, clock: Clock) -> None:
         self.job, self.seat, self.bookmark = job, job.seat, bookmark
         self.instructions = instructions
-        self.news = News.since(job.journal.transcript, bookmark.told)
+        self.news = News.since(job.journal.transcript, bookmark)
         self.meter = Metering(job, clock)
         self._journal, self._clock = job.journal, clock
         self._text: list[str] = []
@@ -54,6 +55,7 @@ class Turn:
         self._over: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._held_calls = 0
         self._untold: int | None = None
+        self._begun = False
 
     @property
     def text(self) -> str:
@@ -74,6 +76,7 @@ class Turn:
 
         async def whole() -> None:
             await self.meter.reserve()
+            self.spawn(self._await_start())
             await conversation(self)
             for ident in list(self._own):
                 await self.finish(ident, "It gave no result before the turn ended.", error=True)
@@ -103,6 +106,12 @@ class Turn:
         if (bookmark := replace(self.bookmark, **fields)) != self.bookmark:
             self.bookmark = bookmark
             self._journal.record(bookmark.marker())
+
+    async def begin(self, session: str) -> None:
+        """Await this before the program can act, so that a crash leaves a trace of the turn."""
+        self._begun = True
+        self.mark(session=session, in_turn=True)
+        await self._journal.sync()
 
     def say(self, text: str) -> None:
         self._text.append(text)
@@ -138,7 +147,7 @@ class Turn:
         await self.finish(ident, "It asks for leave first.")
         if step.intent.risk.has_effects and self._is_held():
             return _HELD
-        own, result = self._begin(ident, step, judged=True)
+        own, result = self._open_call(ident, step, judged=True)
         allowed = self.spawn(own.allowed.wait())
         await asyncio.wait((allowed, result), return_when=asyncio.FIRST_COMPLETED)
         if own.allowed.is_set():
@@ -150,7 +159,7 @@ class Turn:
     def observe(self, ident: str, step: Step) -> None:
         """Record a step that the program takes without asking."""
         if ident not in self._own:
-            self._begin(ident, step, judged=False)
+            self._open_call(ident, step, judged=False)
 
     def allows(self, ident: str) -> bool:
         return ident in self._own and self._own[ident][0].allowed.is_set()
@@ -192,7 +201,16 @@ class Turn:
             if ready():
                 await self.steer(send)
 
-    def _begin(self, ident: str, step: Step, judged: bool) -> tuple[OwnCall, asyncio.Task[Output]]:
+    async def _await_start(self) -> None:
+        await asyncio.sleep(_START_SECONDS)
+        if not self._begun:
+            raise ProgramError(
+                f"It opened no session in {_START_SECONDS} s. Run it yourself to see what it waits for."
+            )
+
+    def _open_call(
+        self, ident: str, step: Step, judged: bool
+    ) -> tuple[OwnCall, asyncio.Task[Output]]:
         arguments = (
             step.arguments if isinstance(step.arguments, dict) else {"input": step.arguments}
         )
@@ -242,7 +260,7 @@ class Turn:
         if self.text:
             self._journal.record(self._reply())
         told = len(self._journal.transcript.messages) if self._untold is None else self._untold
-        self.mark(told=told, instructions=derived_id("i", self.instructions))
+        self.mark(told=told, in_turn=False, instructions=derived_id("i", self.instructions))
 
     def _end(self, error: BaseException | None) -> None:
         with contextlib.suppress(asyncio.InvalidStateError):
