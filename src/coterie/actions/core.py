@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from coterie.actions.cluster import Cluster
 from coterie.config.agent_files import AgentFiles
 from coterie.config.live import LiveSettings
 from coterie.domain.clock import Clock
@@ -24,6 +25,7 @@ class Core:
     feed: Feed
     engine: Engine
     started: float  # When this process opened the store.
+    cluster: Cluster | None = None  # Only on PostgreSQL.
 
     @property
     def config(self) -> Config:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import socket
 from contextlib import suppress
 
@@ -15,6 +16,7 @@ from coterie.chats.platforms import installed
 from coterie.chats.progress import Progress
 from coterie.domain.errors import Invalid, LeaseLost, Unavailable
 from coterie.domain.events import Event
+from coterie.domain.ids import random_id
 from coterie.domain.settings import ChannelSettings
 from coterie.queries.channels import State
 from coterie.store.database import Tx
@@ -40,6 +42,14 @@ class Link:
         self._health: tuple[State, str] | None = None
 
     async def run(self) -> None:
+        if cluster := self._core.cluster:
+            # The cluster chooses who runs it, and the row only shuts out the one before.
+            self._holder += f":{random_id('p')}"
+            await cluster.alone(f"channel {self._name}", self._hold)
+        else:
+            await self._hold()
+
+    async def _hold(self) -> None:
         try:
             while True:
                 try:
@@ -125,12 +135,13 @@ class Link:
             self._health = status, detail
 
     def _claim(self, tx: Tx) -> bool:
+        over_before = math.inf if self._core.cluster else tx.now
         if not tx.rows(
             "INSERT INTO connectors (name, holder, lease_until, status, detail, changed_at)"
             " VALUES (?, ?, ?, 'connecting', '', ?) ON CONFLICT (name) DO UPDATE"
             " SET holder = excluded.holder, lease_until = excluded.lease_until"
             " WHERE connectors.holder = excluded.holder OR connectors.lease_until < ? RETURNING 1",
-            *(self._name, self._holder, tx.now + LEASE_SECONDS, tx.now, tx.now),
+            *(self._name, self._holder, tx.now + LEASE_SECONDS, tx.now, over_before),
         ):
             self._health = None
             return False

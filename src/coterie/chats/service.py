@@ -19,7 +19,8 @@ async def run_chats(core: Core) -> None:
     running: dict[str, tuple[object, asyncio.Task[None]]] = {}
     core.home.run.mkdir(exist_ok=True)
     with (core.home.run / "chats.lock").open("w") as lock:
-        while not _take(lock):  # Two processes of one home would share a holder's name.
+        # Without a cluster, two processes of one home would share a holder's name.
+        while not (core.cluster or _take(lock)):
             await core.clock.sleep(1)
         try:
             while True:

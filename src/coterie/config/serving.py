@@ -5,15 +5,21 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from coterie.domain.errors import Conflict
 from coterie.domain.home import Home
+from coterie.domain.ids import random_id
 
 
 def server_url(home: Home) -> str | None:
-    """The URL of the server that is running on this home, if one is."""
+    """The URL of a server that is running on this home, if one is."""
+    return next(filter(None, map(_live_url, sorted(home.run.glob("server.*.json")))), None)
+
+
+def _live_url(path: Path) -> str | None:
     try:
-        with (home.run / "server.json").open() as file:
+        with path.open() as file:
             try:
                 fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
             except BlockingIOError:
@@ -42,11 +48,15 @@ def sole_server(home: Home) -> Iterator[None]:
 @contextmanager
 def announced(home: Home, url: str) -> Iterator[None]:
     home.run.mkdir(exist_ok=True)
+    for path in home.run.glob("server.*.json"):
+        if not _live_url(path):
+            path.unlink(missing_ok=True)
     # Written and locked before it takes its name, so that no reader finds it half made.
-    draft = home.run / f".server.{os.getpid()}"
+    name = f"server.{random_id('s')}.json"
+    draft = home.run / f".{name}"
     with draft.open("w") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         json.dump({"url": url, "pid": os.getpid()}, file)
         file.flush()
-        draft.rename(home.run / "server.json")
+        draft.rename(home.run / name)
         yield

@@ -151,6 +151,7 @@ class WorkerSettings(Struct, frozen=True, kw_only=True):
     concurrency: int = 256
     max_queued: int = 10_000
     lease_seconds: float = 20
+    pins: Mapping[str, str] = {}  # From a folder or an agent's name to a worker's label.
 
 
 class DatabaseSettings(Struct, frozen=True, kw_only=True):

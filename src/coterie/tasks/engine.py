@@ -13,7 +13,7 @@ from coterie.tasks.rows import get_task
 Observer = Callable[[Tx, Task], None]
 """Sees each change of status, inside the transaction that makes it."""
 
-Dispatcher = Callable[[Tx, str], None]
+Dispatcher = Callable[[Tx, str], object]
 """Gets the id of a task that may now be claimable, inside the transaction that made it so."""
 
 

@@ -18,24 +18,32 @@ _TURN_IN_SESSION = """
         WHERE other.session_id = tasks.session_id AND other.status = 'queued'
         AND other.seq < tasks.seq)
 """
-_CLAIMABLE = f"""{_TURN_IN_SESSION}
+CLAIMABLE = f"""{_TURN_IN_SESSION}
     AND (pool IS NULL OR pool_size > (SELECT count(*) FROM tasks other
         WHERE other.pool = tasks.pool AND other.status = 'running'))
 """
 
 
-def claimable(db: Reader, task_id: str) -> Task | None:
+def claimable(db: Reader, task_id: str, labels: Sequence[str] = ()) -> Task | None:
     """The task, if it is next in its session and its pool has room."""
-    return next(iter(select_tasks(db, f"id = ? AND {_CLAIMABLE}", task_id)), None)
+    where = f"id = ? AND {CLAIMABLE} {_pinned_to(labels)}"
+    return next(iter(select_tasks(db, where, task_id, *labels)), None)
 
 
-def all_claimable(db: Reader, limit: int, roots: Collection[str] | None = None) -> list[str]:
+def all_claimable(
+    db: Reader, limit: int, roots: Collection[str] | None = None, labels: Sequence[str] = ()
+) -> list[str]:
     among = [*roots, ""] if roots is not None else []
     only = f"AND root_id IN ({marks(among)})" if among else ""
     return db.column(
-        f"SELECT id FROM tasks WHERE {_CLAIMABLE} {only} ORDER BY priority DESC, seq LIMIT ?",
-        *(*among, limit),
+        f"SELECT id FROM tasks WHERE {CLAIMABLE} {only} {_pinned_to(labels)}"
+        " ORDER BY priority DESC, seq LIMIT ?",
+        *(*among, *labels, limit),
     )
+
+
+def _pinned_to(labels: Sequence[str]) -> str:
+    return f"AND (pin IS NULL OR pin IN ({marks(labels)}))" if labels else ""
 
 
 def next_in_line(db: Reader, changed: Task) -> list[str]:

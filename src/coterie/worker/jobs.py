@@ -105,8 +105,10 @@ class Jobs:
         own = home.workspace(task.spec.agent)
         folder = Path(task.spec.grant.workspace or own)
         if not folder.is_dir():
-            if folder != own:
+            # Another machine that opened the task may have its home elsewhere.
+            if not folder.match(str(own.relative_to(home.root))):
                 raise Invalid(f"The workspace {folder} is not a folder. Create it, then retry.")
+            folder = own
             folder.mkdir(parents=True, exist_ok=True)
         if task.spec.worktree:
             return (await worktrees.prepare(folder, home.worktrees / task.id, task.id)).workspace

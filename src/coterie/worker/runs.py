@@ -16,6 +16,8 @@ from coterie.worker.journal import RunJournal
 from coterie.worker.leftovers import Leftovers
 from coterie.worker.transcripts import Transcripts
 
+_PAUSE_SECONDS = 0.5
+
 
 class Run:
     """The worker's handle on a run."""
@@ -50,12 +52,12 @@ class Runner:
         try:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(0 if run.interrupted else None) as run.scope:
-                    async with self.leftovers.in_use(task):
-                        result = await self._attempt(task, journal)
-                        await journal.finish(result)
-                    if isinstance(result, Wait) or not task.spec.grant.subagent:
-                        self._transcripts.keep(task, journal.transcript)
-                    return
+                    try:
+                        return await self._complete(task, journal)
+                    except Unavailable:
+                        # A read failed. Keep what is done, and leave the rest to a new run.
+                        await asyncio.sleep(_PAUSE_SECONDS)
+                        await journal.sync()
             run.scope = None
             await journal.hand_back()
         except (LeaseLost, Unavailable):
@@ -63,6 +65,13 @@ class Runner:
         finally:
             run.scope = None
             journal.close()
+
+    async def _complete(self, task: Task, journal: RunJournal) -> None:
+        async with self.leftovers.in_use(task):
+            result = await self._attempt(task, journal)
+            await journal.finish(result)
+        if isinstance(result, Wait) or not task.spec.grant.subagent:
+            self._transcripts.keep(task, journal.transcript)
 
     async def _attempt(self, task: Task, journal: RunJournal) -> Outcome | Wait:
         result: Outcome | Wait

@@ -14,7 +14,14 @@ _LONGEST_SLEEP = 30
 
 
 async def run_scheduler(core: Core) -> None:
-    """Runs until cancelled. Any number of processes may run it at once."""
+    """Runs until cancelled. A slot opens once even if two processes overlap."""
+    if core.cluster:
+        await core.cluster.alone("scheduler", lambda: _schedule(core))
+    else:
+        await _schedule(core)
+
+
+async def _schedule(core: Core) -> None:
     changed = asyncio.Event()
 
     def notice(news: News) -> None:

@@ -36,7 +36,11 @@ class Worker:
         self._presence = Presence(core.home.run / "workers")
         self._roots: set[str] | None = set() if adopted_only else None
         self._active: dict[tuple[str, int], _Active] = {}
+        self._labels = core.cluster.labels if core.cluster else ()
+        self._unclaimed: set[str] = set()
+        self._lenient_until = 0.0
         self._slots_taken = 0
+        self.freed = asyncio.Event()
         self._backlog = False
         self._stopping = False
         self._renewed = core.clock.now()
@@ -51,6 +55,14 @@ class Worker:
     @property
     def running(self) -> int:
         return len(self._active)
+
+    @property
+    def room(self) -> int:
+        return 0 if self._stopping else self._core.config.workers.concurrency - self._slots_taken
+
+    @property
+    def adopted_only(self) -> bool:
+        return self._roots is not None
 
     async def start(self) -> None:
         self._core.engine.dispatcher = self._core.engine.dispatcher or self.claim
@@ -85,19 +97,23 @@ class Worker:
         self._roots |= await self._core.db.read(roots)
         await self.tick()
 
-    def claim(self, tx: Tx, task_id: str) -> None:
+    def claim(self, tx: Tx, task_id: str) -> bool:
         """Lease a task if it is due and there is room. Its run starts when `tx` commits."""
-        workers = self._core.config.workers
-        if self._stopping:
-            return
-        if self._slots_taken >= workers.concurrency:
+        if self.room <= 0:
             self._backlog = True
-            return
-        task = leases.claimable(tx, task_id)
-        if task and (self._roots is None or task.root_id in self._roots):
-            task = leases.start_run(tx, task, self.id, workers.lease_seconds)
-            self._slots_taken += 1
-            tx.after(partial(self._begin, task))
+            return False
+        # Taken first: on PostgreSQL, `stop` can run between two statements, and waits for slots.
+        self._slots_taken += 1
+        started = None
+        try:
+            task = leases.claimable(tx, task_id, self._labels)
+            if task and (self._roots is None or task.root_id in self._roots):
+                lease_seconds = self._core.config.workers.lease_seconds
+                started = leases.start_run(tx, task, self.id, lease_seconds)
+                tx.after(partial(self._begin, started))
+        finally:
+            self._slots_taken -= started is None
+        return started is not None
 
     async def tick(self) -> None:
         """Renew leases, recover dead runs, wake what is due, and claim what nobody has."""
@@ -112,7 +128,8 @@ class Worker:
         lost, due, ready = await core.db.read(partial(self._survey, dead))
 
         def act(tx: Tx) -> None:
-            for task_id, epoch in lost:
+            # Looked up again, since a lease may have been renewed meanwhile.
+            for task_id, epoch in self._lost(dead, tx) if lost else ():
                 leases.recover(tx, task_id, epoch)
             waiting.wake_due(tx)
             for task_id in ready:
@@ -124,15 +141,26 @@ class Worker:
             self._presence.forget(worker)
 
     def _survey(self, dead: set[str], db: Reader) -> tuple[list[tuple[str, int]], bool, list[str]]:
-        lost = [
+        room = max(self.room, 0)
+        ready = leases.all_claimable(db, room + 1, self._roots, self._labels)
+        self._backlog |= len(ready) > room
+        if self._takes_from_queue:  # Sweep up only what the queue has failed to hand out.
+            before, self._unclaimed = self._unclaimed, set(ready)
+            ready = [task_id for task_id in ready if task_id in before]
+        return self._lost(dead, db), bool(waiting.due(db)), ready[:room]
+
+    def _lost(self, dead: set[str], db: Reader) -> list[tuple[str, int]]:
+        strict = db.now >= self._lenient_until
+        return [
             (task_id, epoch)
             for task_id, epoch, worker, until in leases.leases(db)
-            if (worker in dead or until < db.now) and (task_id, epoch) not in self._active
+            if (worker in dead or (strict and until < db.now))
+            and (task_id, epoch) not in self._active
         ]
-        room = self._core.config.workers.concurrency - self._slots_taken
-        ready = leases.all_claimable(db, max(room, 0) + 1, self._roots)
-        self._backlog |= len(ready) > room
-        return lost, bool(waiting.due(db)), ready[: max(room, 0)]
+
+    @property
+    def _takes_from_queue(self) -> bool:
+        return self._core.cluster is not None and not self.adopted_only
 
     async def _tick_for_ever(self) -> None:
         while True:
@@ -143,6 +171,9 @@ class Worker:
             try:
                 await self.tick()
             except Unavailable as error:
+                # Nobody could renew meanwhile, so the living get time to do it.
+                grace = self._core.config.workers.lease_seconds / 2
+                self._lenient_until = self._core.clock.now() + grace
                 logging.getLogger(__name__).warning("%s", error)
             except Exception:
                 logging.getLogger(__name__).exception("The worker's upkeep failed")
@@ -159,7 +190,9 @@ class Worker:
     def _end(self, task: Task, future: asyncio.Task[None]) -> None:
         del self._active[task.id, task.epoch]
         self._slots_taken -= 1
-        if self._backlog:
+        if self._takes_from_queue:
+            self.freed.set()
+        elif self._backlog:
             self._nudged.set()
         if not future.cancelled() and (error := future.exception()):
             logging.getLogger(__name__).error("The run of %s broke", task.id, exc_info=error)

@@ -77,9 +77,6 @@ class PostgresDatabase:
     def on_events(self, callback: Callable[[], None]) -> None:
         self._listeners.append(callback)
 
-    async def alone(self, duty: str, work: Callable[[], Awaitable[None]]) -> None:
-        await locks.alone(self.server, duty, work)
-
     async def close(self) -> None:
         self._listening.cancel()
         await asyncio.gather(self._listening, return_exceptions=True)

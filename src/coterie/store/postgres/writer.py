@@ -29,6 +29,7 @@ _LOCK_WAIT_SECONDS = 30
 # Each change is a subtransaction, and PostgreSQL slows down past 64 of those.
 _BATCH = 48
 _TURN_SECONDS = 0.1
+_GATHER_SECONDS = 0.03
 # The idle timeout does not see a client that froze between the messages of one statement.
 _END_FROZEN_HOLDER = f"""
     SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
@@ -82,9 +83,9 @@ class Writer:
         return future
 
     def broadcast(self, payloads: Callable[[], Sequence[str]]) -> None:
-        """Notify ahead of every later write, so that a reply's pieces precede its end."""
+        """Notify soon, and ahead of every later write, so that a reply precedes its end."""
         self._live.append(payloads)
-        self._wake.set()
+        asyncio.get_running_loop().call_later(_GATHER_SECONDS, self._wake.set)
 
     async def close(self) -> None:
         self._closing = True
@@ -94,7 +95,7 @@ class Writer:
 
     async def _write_batches(self) -> None:
         while self._queue or not self._closing:
-            if not (self._queue or self._live):
+            if not self._queue:
                 await self._wake.wait()
             self._wake.clear()
             try:

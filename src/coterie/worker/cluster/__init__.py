@@ -1,0 +1,1 @@
+"""Sharing work among the processes on one PostgreSQL database."""
