@@ -10,7 +10,7 @@ from coterie.domain.errors import Forbidden, Invalid, NotFound
 from coterie.domain.names import suggest
 from coterie.domain.settings import AgentSettings, Config, Permission, lowest
 from coterie.domain.subagents import Subagent
-from coterie.domain.tasks import Grant, Spec
+from coterie.domain.tasks import PEER, Grant, Spec
 from coterie.domain.tools import Seat
 
 
@@ -28,6 +28,21 @@ def teammate(config: Config, name: str | None) -> AgentSettings:
     raise NotFound(f"There is no agent '{name}'. {suggest(name, team)}")
 
 
+def peer_named(config: Config, name: str) -> str | None:
+    """The member, if `name` is a configured peer's, written with or without its prefix."""
+    wanted = name.casefold().removeprefix(PEER)
+    return next((PEER + peer for peer in config.a2a.peers if peer.casefold() == wanted), None)
+
+
+def peers_of(config: Config, caller: AgentSettings) -> dict[str, str]:
+    """The name and description of each peer that the caller may ask."""
+    return {
+        name: f"(remote) {peer.description[:200]}".strip()
+        for name, peer in config.a2a.peers.items()
+        if may_ask(caller, name)
+    }
+
+
 def workspace_of(core: Core, agent: AgentSettings, origin: str | None) -> str:
     return agent.workspace or origin or str(core.home.workspace(agent.name))
 
@@ -36,8 +51,9 @@ async def spec_for_request(
     core: Core, name: str | None, origin: str | None, approver: str | None
 ) -> tuple[str, Spec]:
     """The assignee and spec of a new request. With an `origin`, `name` may be an agent file's."""
+    peer = peer_named(core.config, name or "")
     try:
-        agent = teammate(core.config, name)
+        agent = teammate(core.config, None if peer else name)
     except NotFound:
         if name is None or origin is None or name in core.config.agents:
             raise
@@ -49,19 +65,39 @@ async def spec_for_request(
         default = Spec(agent=teammate(core.config, None).name, grant=grant)
         return subagent.name, as_subagent(default, subagent, core.config, roster)
     grant = Grant(workspace=workspace_of(core, agent, origin), origin=origin, approver=approver)
-    return agent.name, Spec(agent=agent.name, grant=grant)
+    return peer or agent.name, Spec(agent=agent.name, grant=grant)
 
 
 def may_ask(caller: AgentSettings, name: str) -> bool:
     return caller.delegates_to is None or name in caller.delegates_to or name == caller.name
 
 
+def _refuse_unless_may_ask(caller: AgentSettings, name: str) -> None:
+    if not may_ask(caller, name):
+        allowed = suggest(name, caller.delegates_to or ())
+        raise Forbidden(f"'{name}' is not in your delegates_to. {allowed}")
+
+
+def assign(core: Core, seat: Seat, name: str) -> tuple[str, Spec]:
+    """The assignee and spec of work that an agent gives to a teammate or to a peer."""
+    if peer := peer_named(core.config, name):
+        return peer, spec_for_peer(seat, peer)
+    agent = teammate(core.config, name)
+    return agent.name, spec_for_teammate(core, seat, agent)
+
+
+def spec_for_peer(seat: Seat, member: str) -> Spec:
+    """Nothing here can cap a peer, so the caller's own grant decides what may be sent to it."""
+    _refuse_unless_may_ask(seat.agent, member.removeprefix(PEER))
+    grant = seat.task.spec.grant
+    under = tuple(dict.fromkeys((*grant.under, seat.agent.name)))
+    return Spec(agent=seat.agent.name, grant=replace(grant, under=under))
+
+
 def spec_for_teammate(core: Core, seat: Seat, agent: AgentSettings) -> Spec:
     """It keeps its own tools and workspace, and its own permission only if the caller names it."""
     caller, grant = seat.agent, seat.task.spec.grant
-    if not may_ask(caller, agent.name):
-        allowed = suggest(agent.name, caller.delegates_to or ())
-        raise Forbidden(f"'{agent.name}' is not in your delegates_to. {allowed}")
+    _refuse_unless_may_ask(caller, agent.name)
     trusted = agent.name in (caller.delegates_to or ())
     # What caps the caller caps its teammate too, or one trusted name would lift every cap above.
     under = grant.under if trusted else tuple(dict.fromkeys((*grant.under, caller.name)))

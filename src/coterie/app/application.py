@@ -5,6 +5,8 @@ import contextlib
 from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass
 
+from coterie.actions.a2a import keep_standing
+from coterie.actions.a2a_errands import cancel_abandoned
 from coterie.actions.board import keep_history
 from coterie.actions.core import Core
 from coterie.actions.project_work import keep_to_project
@@ -27,6 +29,7 @@ from coterie.domain.execution import Executor
 from coterie.models.presets import PRESETS, plugin_names
 from coterie.models.provider import Provider
 from coterie.models.router import Router
+from coterie.protocols.a2a.executor import PeerExecutor
 from coterie.store.database import Database
 from coterie.store.events import latest_cursor
 from coterie.store.feed import Feed
@@ -57,6 +60,7 @@ def load_settings(environ: Mapping[str, str]) -> LiveSettings:
 async def open_core(settings: LiveSettings, clock: Clock | None = None) -> AsyncIterator[Core]:
     """Storage and the engine, with nothing that runs tasks."""
     db: Database
+    postgres = cluster = None
     if variable := settings.config.database.url_env:
         db = postgres = await open_postgres(settings, variable, clock)
         clock = postgres.clock
@@ -70,8 +74,14 @@ async def open_core(settings: LiveSettings, clock: Clock | None = None) -> Async
         agent_files = AgentFiles(user_home(settings.environ), clock)
         engine = Engine(db, feed)
         engine.observers += [keep_to_project, keep_history, tell_conversation, Roles(settings)]
-        engine.observers.append(HomeReports(settings))
-        yield Core(settings.home, settings, agent_files, clock, db, feed, engine, clock.now())
+        engine.observers += [HomeReports(settings), keep_standing, cancel_abandoned]
+        if postgres:
+            from coterie.worker.cluster.membership import Membership
+
+            cluster = Membership(postgres, engine, settings)
+            await exits.enter_async_context(cluster.joined(feed))
+        home, started = settings.home, clock.now()
+        yield Core(home, settings, agent_files, clock, db, feed, engine, started, cluster)
 
 
 @contextlib.asynccontextmanager
@@ -87,6 +97,7 @@ async def open_worker(
         executors: dict[str, Executor] = {
             "model": AgentLoop(models),
             "compact": Compactor(models),
+            "peer": await exits.enter_async_context(PeerExecutor(core)),
             "reviewer": Reviewer(models),
             **coding_executors(core.clock),
         }
@@ -96,5 +107,7 @@ async def open_worker(
         worker = Worker(core, runner, adopted_only=adopted_only)
         exits.push_async_callback(worker.stop)
         await worker.start()
+        if core.cluster:
+            await exits.enter_async_context(core.cluster.working(worker))
         exits.callback(asyncio.create_task(core.settings.watch()).cancel)
         yield Application(core, worker, models)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from fastapi import APIRouter, FastAPI
 
 from coterie.actions.core import Core
+from coterie.protocols.a2a import routes as a2a
 from coterie.protocols.openai import routes as openai
 from coterie.web import pages
 from coterie.web.api import (
@@ -34,6 +35,7 @@ ROUTERS: list[Callable[[Core], APIRouter]] = [
     board.router,
     memory.router,
     schedules.router,
+    a2a.router,
     pages.router,
 ]
 

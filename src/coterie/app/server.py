@@ -20,6 +20,7 @@ from coterie.config.routes import is_coding_agent
 from coterie.config.serving import announced, sole_server
 from coterie.domain.clock import Clock
 from coterie.models.provider import Provider
+from coterie.protocols.a2a.services import run_webhooks
 from coterie.worker.scheduler import run_scheduler
 
 Service = Callable[[Core], Awaitable[None]]
@@ -27,6 +28,7 @@ Service = Callable[[Core], Awaitable[None]]
 
 # HTTP routes are listed in `app/routers.py`.
 SERVICES: list[Service] = [
+    run_webhooks,
     run_chats,
     run_scheduler,
 ]

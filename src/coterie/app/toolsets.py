@@ -5,6 +5,7 @@ from importlib.metadata import entry_points
 
 from coterie.actions.core import Core
 from coterie.domain.tools import Seat, Toolset
+from coterie.protocols.a2a.toolset import A2ATools
 from coterie.teamtools.ask import AskTools
 from coterie.teamtools.board import BoardTools, CardTools
 from coterie.teamtools.context import ContextTools
@@ -38,6 +39,7 @@ class Toolsets:
             "schedule": [ScheduleTools(core)],
             "skills": [SkillTools()],
             "delegate": [DelegateTools(core), HandoffTools(core)],
+            "a2a": [A2ATools(core)],
             "browser": [BrowserTools(core.clock)],
         }
         # These offer their tools wherever they can work, without being listed in the config.

@@ -14,6 +14,7 @@ from coterie.domain.subagents import Subagent
 
 # A member is an agent's name, `person:ID`, `peer:NAME` or `reviewer:AGENT`.
 OWNER = "person:owner"
+PEER = "peer:"
 SILENT = "[SILENT]"
 APPROVED = "approve"
 DECLINED = "decline"
@@ -21,6 +22,10 @@ DECLINED = "decline"
 
 def is_person(member: str) -> bool:
     return member.startswith("person:")
+
+
+def is_peer(member: str) -> bool:
+    return member.startswith(PEER)
 
 
 def headline(text: str) -> str:

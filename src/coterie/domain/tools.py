@@ -15,7 +15,7 @@ from coterie.domain.files import File
 from coterie.domain.home import Home
 from coterie.domain.models import ToolSpec
 from coterie.domain.settings import AgentSettings, Permission, Settings, lowest
-from coterie.domain.tasks import Outcome, Request, Task
+from coterie.domain.tasks import Outcome, Request, Task, is_peer
 from coterie.domain.transcript import Transcript
 
 
@@ -87,7 +87,7 @@ class Seat:
 
     @property
     def toolsets(self) -> tuple[str, ...]:
-        granted = self.task.spec.grant.toolsets
+        granted = () if is_peer(self.task.assignee) else self.task.spec.grant.toolsets
         return tuple(name for name in self.agent.toolsets if granted is None or name in granted)
 
 

@@ -7,12 +7,12 @@ from typing import Annotated
 from msgspec import Meta
 from msgspec.structs import replace
 
-from coterie.actions.assignments import spec_for_teammate, teammate
+from coterie.actions.assignments import assign, teammate
 from coterie.actions.board import add_comment, card_brief, card_request
 from coterie.actions.core import Core
 from coterie.domain.entries import Entry, User
 from coterie.domain.settings import lowest
-from coterie.domain.tasks import Ending, Outcome, Request, Spec, Status, Task
+from coterie.domain.tasks import Ending, Outcome, Request, Spec, Status, Task, is_peer
 from coterie.domain.tools import Call, Output, Risk, Seat, Tool, ToolError, Toolset
 from coterie.domain.transcript import Transcript
 from coterie.queries.board import (
@@ -57,11 +57,11 @@ class BoardTools(Toolset):
         """File a card for long work. An agent (or you) does it in a fresh session, and the result
         comes back here later."""
         core, seat = self._core, call.seat
-        agent = teammate(core.config, assignee)
-        spec, brief = spec_for_teammate(core, seat, agent), card_brief(core, title, body)
+        member, spec = assign(core, seat, assignee)
+        brief = card_brief(core, title, body)
         project = seat.task.project_id
         request = await core.db.read(
-            lambda db: card_request(db, agent.name, spec, brief, priority, after or (), project)
+            lambda db: card_request(db, member, spec, brief, priority, after or (), project)
         )
         return replace(request, background=True)
 
@@ -109,7 +109,8 @@ class BoardTools(Toolset):
         def working(spec: Spec) -> Seat:
             return replace_field(seat, task=replace(card, spec=spec), agent=agent)
 
-        theirs, mine = working(card.spec), working(spec_for_teammate(self._core, seat, agent))
+        _, spec = assign(self._core, seat, card.assignee if is_peer(card.assignee) else agent.name)
+        theirs, mine = working(card.spec), working(spec)
         wider = lowest(theirs.permission, mine.permission) is not theirs.permission
         elsewhere = card.spec.grant.workspace != mine.task.spec.grant.workspace
         if wider or elsewhere or not set(theirs.toolsets) <= set(mine.toolsets):

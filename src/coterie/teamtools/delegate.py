@@ -7,14 +7,21 @@ from typing import Annotated, Any
 from msgspec import Meta
 from msgspec.structs import replace
 
-from coterie.actions.assignments import as_subagent, may_ask, spec_for_copy, spec_for_teammate
+from coterie.actions.assignments import (
+    as_subagent,
+    assign,
+    may_ask,
+    peer_named,
+    peers_of,
+    spec_for_copy,
+)
 from coterie.actions.core import Core
 from coterie.config.agent_files import Roster
 from coterie.config.agent_files.roster import summary
 from coterie.config.routes import is_coding_agent, route_problem
 from coterie.domain.names import suggest
-from coterie.domain.settings import AgentSettings, Permission
-from coterie.domain.tasks import Request, Spec
+from coterie.domain.settings import Permission
+from coterie.domain.tasks import Request, Spec, is_peer
 from coterie.domain.tools import Call, Risk, Seat, Tool, ToolError, Toolset
 from coterie.tools.allowlist import permits
 from coterie.tools.define import tool
@@ -35,9 +42,9 @@ class DelegateTools(Toolset):
         roster = await self._core.agent_files.roster(seat.workspace)
         # In the tool rather than the frozen system prompt, so that a new agent file shows at once.
         teammates = "".join(
-            f"\n- {agent.name}: {agent.description[:200]}".rstrip(": ")
-            for agent in self._teammates(seat).values()
-            if agent.name != seat.agent.name
+            f"\n- {name}: {about}".rstrip(": ")
+            for name, about in self._members(seat).items()
+            if name != seat.agent.name
         )
         spec = self._delegate.spec
         described = f"{spec.description} Agents:{teammates}\n{roster.listing()}"
@@ -71,10 +78,12 @@ class DelegateTools(Toolset):
         if output_schema is not None:
             validator_for(output_schema)
         name, spec = self._choose(seat, agent, await self._core.agent_files.roster(seat.workspace))
+        if is_peer(name) and (model or toolsets or worktree):
+            raise ToolError(f"{agent} is remote. Leave out `model`, `toolsets` and `worktree`.")
         granted = spec.grant.toolsets if toolsets is None else tuple(toolsets)
         spec = replace(
             spec,
-            grant=replace(spec.grant, subagent=True, toolsets=granted),
+            grant=replace(spec.grant, subagent=not is_peer(name), toolsets=granted),
             models=(model, *spec.models) if model else spec.models,
             output_schema=output_schema,
             worktree=bool(worktree) or spec.worktree,
@@ -100,26 +109,27 @@ class DelegateTools(Toolset):
         roster = await self._core.agent_files.roster(call.seat.workspace)
         return "\n".join(map(summary, roster.search(query))) or "None matches. Try other words."
 
-    def _teammates(self, seat: Seat) -> dict[str, AgentSettings]:
-        team = self._core.config.team
-        return {name: agent for name, agent in team.items() if may_ask(seat.agent, name)}
+    def _members(self, seat: Seat) -> dict[str, str]:
+        config = self._core.config
+        team = {n: a.description[:200] for n, a in config.team.items() if may_ask(seat.agent, n)}
+        return team | peers_of(config, seat.agent)
 
     def _choose(self, seat: Seat, name: str | None, roster: Roster) -> tuple[str, Spec]:
         config = self._core.config
         if not name or name == seat.task.assignee:
             return seat.task.assignee, spec_for_copy(seat)
-        if agent := config.team.get(name):
-            return name, spec_for_teammate(self._core, seat, agent)
+        if name in config.team or peer_named(config, name):
+            return assign(self._core, seat, name)
         if subagent := roster.get(name):
             return subagent.name, as_subagent(spec_for_copy(seat), subagent, config, roster)
-        names = [*self._teammates(seat), *(known.name for known in roster)]
+        names = [*self._members(seat), *(known.name for known in roster)]
         raise ToolError(f"There is no agent '{name}'. {suggest(name, names)}")
 
     def _refuse_useless_editor(self, seat: Seat, name: str, spec: Spec) -> None:
         """Under `ask`, each edit of a sub-agent would be denied, after its tokens were spent."""
         config = self._core.config
         agent = config.agents[spec.agent]
-        child = replace_field(seat, task=replace(seat.task, spec=spec), agent=agent)
+        child = replace_field(seat, task=replace(seat.task, assignee=name, spec=spec), agent=agent)
         can_edit = "core" in child.toolsets and any(
             permits(spec.subagent, editing) for editing in _EDITING_TOOLS
         )

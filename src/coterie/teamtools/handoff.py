@@ -8,13 +8,13 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from coterie.actions.addressing import names_of, why_unreachable
-from coterie.actions.assignments import may_ask, spec_for_teammate
+from coterie.actions.assignments import assign, may_ask, peer_named, peers_of, spec_for_teammate
 from coterie.actions.core import Core
 from coterie.actions.project_work import in_role, project_request
 from coterie.actions.roles import HANDOFF
 from coterie.domain.projects import Role, role_of
 from coterie.domain.settings import AgentSettings
-from coterie.domain.tasks import Request, Task
+from coterie.domain.tasks import PEER, Request, Task
 from coterie.domain.tools import Call, Risk, Seat, Tool, ToolError, Toolset
 from coterie.queries.projects import active_tasks
 from coterie.store.database import Reader
@@ -55,7 +55,8 @@ class HandoffTools(Toolset):
                 held = [f"{r} {states.get(r, 'idle')}" for r in roles if r.agent == agent.name]
                 here = f" Here: {', '.join(held[:20])}." if held else ""
                 lines.append(f"- {self._describe(seat, agent)}{here}")
-        return "\n".join(lines)
+        peers = peers_of(self._core.config, seat.agent)
+        return "\n".join([*lines, *(f"- {name} {about}" for name, about in peers.items())])
 
     @tool(Risk.NONE, pure=True)
     async def handoff(
@@ -70,13 +71,13 @@ class HandoffTools(Toolset):
         if not task.strip():
             raise ToolError("`task` is empty. Say what your teammate should do.")
         seat = call.seat
-        teammate, wanted = self._choose(agent, role)
-        spec = spec_for_teammate(self._core, seat, teammate)
+        wanted = self._choose(agent, role)
+        assignee, spec = assign(self._core, seat, wanted.agent)
 
         def request(db: Reader) -> Request:
             thread = get_thread(db, seat.task.thread_id or "")
             project = get_project(db, thread.project_id or "")
-            made = project_request(project, teammate.name, task, HANDOFF, spec)
+            made = project_request(project, assignee, task, HANDOFF, spec)
             made = in_role(made, thread, wanted)
             if made.session == seat.task.session_id:
                 raise ToolError(f"You are {wanted}. Do it yourself, or name another `role`.")
@@ -105,17 +106,18 @@ class HandoffTools(Toolset):
         )
         return f"{agent.name} ({', '.join(filter(None, notes))}). {agent.description[:200]}".strip()
 
-    def _choose(self, written: str, role: str | None) -> tuple[AgentSettings, Role]:
+    def _choose(self, written: str, role: str | None) -> Role:
         """Models also write a teammate as people do: `@name:role`."""
         config = self._core.config
-        name, _, suffix = fold(written.strip().removeprefix("@")[:200]).partition(":")
-        mention = Mention(name, names_of(config).get(name, ()))
-        if problem := why_unreachable(config, mention):
+        written = written.strip().removeprefix("@").removeprefix(PEER)
+        name, _, suffix = fold(written[:200]).partition(":")
+        mention, peer = Mention(name, names_of(config).get(name, ())), peer_named(config, name)
+        if not peer and (problem := why_unreachable(config, mention)):
             raise ToolError(problem)
         role = "-".join(fold(role or suffix).split())
         if role and not is_role_name(role):
             raise ToolError("`role` is a short name of letters, digits and '-', such as review.")
-        return config.agents[mention.agents[0]], role_of(mention.agents[0], role)
+        return role_of(peer or mention.agents[0], role)
 
 
 def _waits_on(db: Reader, session_id: str | None, task: Task) -> bool:

@@ -1,0 +1,27 @@
+"""The background service that posts to webhooks."""
+
+import asyncio
+
+from coterie.actions.core import Core
+from coterie.protocols.a2a.errands import run_errands
+from coterie.tools.lazy import preload
+
+
+async def run_webhooks(core: Core) -> None:
+    changed = asyncio.Event()
+    core.settings.on_change(changed.set)
+
+    async def serving() -> None:
+        while not core.config.a2a.serve:
+            changed.clear()
+            await changed.wait()
+
+    await serving()
+    await preload("coterie.protocols.a2a.server")  # Before the first caller has to wait for it.
+    from coterie.protocols.a2a.webhooks import notify
+
+    async def attempt(errand: str) -> None:
+        await serving()
+        await notify(core, errand)
+
+    await run_errands(core, "a2a_webhooks", attempt)
