@@ -33,7 +33,7 @@ class _Parser(MarkdownIt):
 
 class Markdown:
     def __init__(self) -> None:
-        self._parser = _Parser("gfm-like", {"html": False, "breaks": True})
+        self._parser = _Parser("gfm-like", {"html": False, "breaks": True, "maxNesting": 50})
         if self._parser.linkify:
             self._parser.linkify.set({"fuzzy_link": False, "fuzzy_email": False})
         for name, rule in _RULES.items():
@@ -62,8 +62,7 @@ class Markdown:
 
 def code(text: str, language: str = "") -> Markup:
     """`language` is a name such as `python`, or the name of a file."""
-    lexer = _lexer(language[-80:]) if language and len(text) <= _HIGHLIGHTED else None
-    body = Markup(highlight(text, lexer, HtmlFormatter(nowrap=True))) if lexer else text
+    body = _highlighted(text, language[-80:]) if language and len(text) <= _HIGHLIGHTED else text
     return Markup('<pre tabindex="0"><code>{}</code></pre>').format(body)
 
 
@@ -97,6 +96,12 @@ def snippet(text: str, query: str = "") -> Markup:
 
 def _alternating(pieces: Sequence[str], wrapper: Markup) -> Markup:
     return Markup().join(wrapper.format(p) if at % 2 else p for at, p in enumerate(pieces))
+
+
+@lru_cache(128)
+def _highlighted(text: str, language: str) -> str:
+    lexer = _lexer(language)
+    return Markup(highlight(text, lexer, HtmlFormatter(nowrap=True))) if lexer else text
 
 
 @lru_cache(256)

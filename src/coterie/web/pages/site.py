@@ -36,6 +36,7 @@ HEADERS = {
     "Cache-Control": "no-store",
 }
 _SCHEDULED = thread_id_for("web:schedules")
+_STAY_SECONDS = 300  # Then a tab connects again, and so shows its login again.
 _SHORTEST_PAUSE = 0.06
 _SHARE_OF_TIME = 0.15  # The most that one open tab may spend on rendering.
 
@@ -60,7 +61,7 @@ class Site:
         self._templates: Templates | None = None
         self._loading = asyncio.Lock()
         self._tabs: set[_Tab] = set()
-        core.settings.on_change(self._refresh_tabs)
+        core.settings.on_change(self._dismiss_tabs)
 
     async def page(self, request: Request, load: Load) -> Response:
         self._drafts.start()
@@ -101,9 +102,10 @@ class Site:
             **view.values,
         }
 
-    def _refresh_tabs(self) -> None:
+    def _dismiss_tabs(self) -> None:
+        """The change may be a new token. Those who are still signed in come straight back."""
         for tab in self._tabs:
-            tab.outdate()
+            tab.dismiss()
 
     async def _stream(self, load: Load) -> AsyncIterator[bytes]:
         tab, templates = _Tab(), await self._loaded()
@@ -111,6 +113,7 @@ class Site:
             exits.enter_context(self.core.feed.listening(None, tab.hear))
             self._tabs.add(tab)
             exits.callback(self._tabs.discard, tab)
+            exits.callback(asyncio.get_running_loop().call_later(_STAY_SECONDS, tab.dismiss).cancel)
             # The browser connects again, and is then told what is wrong.
             exits.enter_context(contextlib.suppress(CoterieError))
             view = await load()
@@ -125,6 +128,9 @@ class Site:
                 spent = time.monotonic() - started
                 await asyncio.sleep(min(max(_SHORTEST_PAUSE, spent / _SHARE_OF_TIME), 1))
                 outdated = await tab.changed(view.every)
+                if tab.dismissed:
+                    yield b"event: again\ndata:\n\n"
+                    return
                 started = time.monotonic()
                 if outdated:
                     # A page whose only live part is the sidebar is not worked out again.
@@ -137,16 +143,18 @@ class Site:
 class _Tab:
     def __init__(self) -> None:
         self.thread: str | None = None
+        self.dismissed = False
         self._outdated = False
         self._stirred = asyncio.Event()
 
-    def outdate(self) -> None:
-        self._outdated = True
+    def dismiss(self) -> None:
+        self.dismissed = True
         self._stirred.set()
 
     def hear(self, news: News) -> None:
         if not isinstance(news, Live):
-            self.outdate()
+            self._outdated = True
+            self._stirred.set()
         elif self.thread and news.thread_id == self.thread:
             self._stirred.set()
 

@@ -41,7 +41,7 @@ class Templates:
         environment.filters |= {
             "markdown": lambda text: markdown(text, frozenset(map(str.casefold, config().team))),
             "draft": markdown.fresh,
-            "code": lru_cache(256)(markup.code),
+            "code": markup.code,
             "plain": markup.title,
             "visible": markup.visible,
             "snippet": markup.snippet,

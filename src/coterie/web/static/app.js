@@ -59,6 +59,10 @@ document.addEventListener("click", ({ target }) => {
   else if (target.closest(".menu-button")) showMenu(true);
   else if (!target.closest(".side")) showMenu(false);
 });
+// Once an answered request has gone, the second click of a double click would land on the next.
+document.addEventListener("click", (event) => {
+  if (event.detail > 1 && event.target.closest(".request button")) event.preventDefault();
+});
 document.addEventListener("keydown", ({ key }) => key === "Escape" && showMenu(false));
 document.addEventListener("toggle", fillSteps, true);
 document.addEventListener("patched", fillSteps);

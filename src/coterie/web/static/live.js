@@ -19,6 +19,7 @@ function connect() {
     // Browsers allow six connections to a host, so a tab out of sight only looks in now and then.
     if (document.hidden) reconnectIn(HIDDEN_POLL_MS);
   };
+  source.addEventListener("again", connect);
   source.onerror = async () => {
     const refused = source.readyState === EventSource.CLOSED;
     document.getElementById("offline").hidden = false;
