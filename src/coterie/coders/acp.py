@@ -177,7 +177,7 @@ class _Agent:
 
     async def _listen(self) -> None:
         await self._peer.serve(self._answer, self._notice)
-        if not self._over:
+        if not (self._over or self._process.dismissed):
             raise self._process.died()
 
     async def _steer(self, text: str) -> bool:

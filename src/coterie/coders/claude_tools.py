@@ -10,6 +10,7 @@ from coterie.coders.own_calls import Step, on_files
 from coterie.domain.settings import Permission
 from coterie.domain.tools import Intent, Risk, Seat
 from coterie.tools.allowlist import permits
+from coterie.tools.places import Folders, places_of
 
 # Its web tools and sub-agents are left out: ours have the address guard, the taint and the limits.
 _TOOLS = {
@@ -45,7 +46,13 @@ def step(seat: Seat, name: str, arguments: Json) -> Step:
         parts = os.path.expanduser(arguments["pattern"]).split("/")
         fixed = list(takewhile(lambda part: not set(part) & set("*?[{"), parts[:-1]))
         path = os.path.join(path, "/".join([*fixed, ""]))
-    return Step(name, arguments, on_files(seat, ours, risk, [path], detail))
+    intent = on_files(seat, ours, risk, [path], detail)
+    if name == "Grep":
+        # Unlike ours, it does not pass over the credentials below the folder that it searches.
+        below = Folders(intent.paths)
+        found = [str(p) for p in places_of(seat).credentials.paths if p in below and p.exists()]
+        intent = on_files(seat, ours, risk, dict.fromkeys([path, *found]), detail)
+    return Step(name, arguments, intent)
 
 
 def shell_arguments(given: Json) -> str:

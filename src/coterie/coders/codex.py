@@ -112,7 +112,7 @@ class _Codex:
 
     async def _listen(self) -> None:
         await self._peer.serve(self._answer, self._notice)
-        if not self._ended.done():
+        if not (self._ended.done() or self._process.dismissed):
             raise self._process.died()
 
     def _interrupt(self) -> None:
@@ -145,6 +145,9 @@ class _Codex:
                 self._turn_id = params["turn"]["id"]
             case "thread/tokenUsage/updated" if params["turnId"] == self._turn_id:
                 self._spend(params["tokenUsage"])
+                # The count comes after the reply's calls. With no answer yet, it goes on.
+                if not turn.text:
+                    await turn.meter.reserve()
             case "account/rateLimits/updated":
                 windows = filter(None, map(params["rateLimits"].get, ("primary", "secondary")))
                 resets = [w.get("resetsAt") or 0 for w in windows if w["usedPercent"] >= 100]

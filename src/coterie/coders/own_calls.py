@@ -78,7 +78,9 @@ class OwnCall:
         passed = Intent(tool=intent.tool, risk=Risk.NONE)
         if not self.judged:
             return passed
-        if intent.risk is not Risk.NONE and not permits(call.seat.task.spec.subagent, intent.tool):
+        seat = call.seat
+        offered = "core" in seat.toolsets and permits(seat.task.spec.subagent, intent.tool)
+        if intent.risk is not Risk.NONE and not offered:
             raise ToolError(f"Denied: your tools do not include {intent.tool}.")
         granted = self._granted(call)
         return passed if granted.approved and judge(intent, granted) is None else intent

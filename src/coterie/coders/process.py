@@ -21,6 +21,7 @@ class Process:
     def __init__(self, link: Link, errors: IO[bytes]) -> None:
         self.link = link
         self.interrupt: Callable[[], None] | None = None  # Asks it to drop its turn.
+        self.dismissed = False
         self._errors = errors
 
     def died(self) -> ProgramError:
@@ -57,6 +58,7 @@ async def started(
         try:
             yield process
         finally:
+            process.dismissed = True
             try:
                 if process.interrupt:
                     process.interrupt()

@@ -205,7 +205,7 @@ class Turn:
         await asyncio.sleep(_START_SECONDS)
         if not self._begun:
             raise ProgramError(
-                f"It opened no session in {_START_SECONDS} s. Run it yourself to see what it waits for."
+                f"It opened no session in {_START_SECONDS} s. Run it yourself to see why."
             )
 
     def _open_call(
