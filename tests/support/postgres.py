@@ -6,8 +6,10 @@ that to every test. The fixture `postgres_url` is an empty database, and a test 
 server makes its own `Cluster`.
 """
 
+import asyncio
 import hashlib
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -33,10 +35,22 @@ def database_for(folder):
     return f"{server}/{name}"
 
 
+async def _prepare(url):
+    """Copying the tables is quicker than making them for each test."""
+    from coterie.store.postgres.database import PostgresDatabase
+    from coterie.worker.cluster.queue import TaskQueue
+
+    db = await PostgresDatabase.open(url)
+    await db.write(TaskQueue(db, None).install)
+    await db.close()
+
+
 @pytest.fixture(scope="session")
 def cluster():
     need_postgres()
     with Cluster(fsync="off", full_page_writes="off") as cluster:
+        with ThreadPoolExecutor() as thread:  # A test's event loop may be running on this one.
+            thread.submit(asyncio.run, _prepare(f"{cluster.server}/template1")).result()
         yield cluster
 
 
@@ -54,7 +68,10 @@ def on_postgres(cluster):
 
 @pytest.fixture
 def postgres_url(cluster):
-    psql(cluster.url, "DROP DATABASE IF EXISTS empty (FORCE); CREATE DATABASE empty;")
+    psql(
+        cluster.url,
+        "DROP DATABASE IF EXISTS empty (FORCE); CREATE DATABASE empty TEMPLATE template0;",
+    )
     return f"{cluster.server}/empty"
 
 

@@ -49,6 +49,7 @@ class CallRunner:
         self._journal = journal
         self._approvers = approvers
         self._limit = limit
+        self._undecided: dict[str, asyncio.Event] = {}  # Running calls that may yet open a task.
         self._tools = {
             tool.spec.name: tool
             for tool in tools
@@ -107,15 +108,35 @@ class CallRunner:
     async def _together(self, calls: list[ToolCall], held: bool) -> list[_Step]:
         if len(calls) == 1:
             return [await self._advance(calls[0], held)]
+        self._undecided = {
+            call.id: asyncio.Event()
+            for call in calls
+            if (tool := self._tools.get(call.name)) and tool.risk is Risk.NONE
+        }
+
+        async def advance(call: ToolCall) -> _Step:
+            try:
+                return await self._advance(call, held)
+            finally:
+                self._decide(call)
+
         steps: list[_Step] = []
         # Each finishes even if another ends the run, so that no result is dropped.
-        for step in await asyncio.gather(
-            *(self._advance(call, held) for call in calls), return_exceptions=True
-        ):
+        for step in await asyncio.gather(*map(advance, calls), return_exceptions=True):
             if isinstance(step, BaseException):
                 raise step
             steps.append(step)
         return steps
+
+    async def _await_turn(self, call: ToolCall) -> None:
+        """Tasks open in the order of their calls, however long each took to prepare."""
+        while call.id in self._undecided and (first := next(iter(self._undecided))) != call.id:
+            await self._undecided[first].wait()
+        self._decide(call)
+
+    def _decide(self, call: ToolCall) -> None:
+        if decided := self._undecided.pop(call.id, None):
+            decided.set()
 
     async def _advance(self, call: ToolCall, held: bool, tool: Tool | None = None) -> _Step:
         progress = self._journal.progress
@@ -216,6 +237,7 @@ class CallRunner:
         self, call: ToolCall, context: Call, request: Request, approval: Approval | None = None
     ) -> _Step:
         earlier = len(self._journal.progress.asked.get(call.id, ()))
+        await self._await_turn(call)
         try:
             task_id = await self._journal.ask(f"{context.key}/{earlier}/{request.kind}", request)
         except CoterieError as error:
