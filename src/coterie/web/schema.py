@@ -21,7 +21,9 @@ def openapi_of(app: FastAPI) -> dict[str, Any]:
     shapes = [getattr(route.endpoint, "shape", Shape(None, None, False)) for route in routes]
     kinds = [Failure, *(kind for shape in shapes for kind in (shape.takes, shape.gives) if kind)]
     # The prefix keeps a struct apart from a pydantic model of the same name.
-    references, structs = msgspec.json.schema_components(kinds, "#/components/schemas/c.{name}")
+    references, structs = msgspec.json.schema_components(
+        kinds, ref_template="#/components/schemas/c.{name}"
+    )
     schemas = {kind: {_JSON: {"schema": ref}} for kind, ref in zip(kinds, references, strict=True)}
     components = document.setdefault("components", {})
     models = components.setdefault("schemas", {})
