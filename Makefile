@@ -14,7 +14,7 @@ INSTALL = $(or $(PYTHON),$(error Python 3.11 or newer was not found. Install it,
 COMPILE = $(BIN)/uv pip compile pyproject.toml --quiet --universal --python-version 3.11 \
 	--generate-hashes --no-header --no-annotate
 
-.PHONY: run test lint format bench lock
+.PHONY: run test lint format bench soak lock
 .NOTPARALLEL:
 
 run: $(VENV)/run.installed
@@ -35,6 +35,9 @@ format: $(VENV)/dev.installed
 
 bench: $(VENV)/dev.installed
 	$(BIN)/python -m bench $(ARGS)
+
+soak: $(VENV)/dev.installed
+	$(BIN)/python -m bench.soak $(ARGS)
 
 # Keeps the versions already locked; `make lock ARGS=--upgrade` moves them.
 lock:
