@@ -144,7 +144,7 @@ class Worker:
         room = max(self.room, 0)
         ready = leases.all_claimable(db, room + 1, self._roots, self._labels)
         self._backlog |= len(ready) > room
-        if self._takes_from_queue:  # Sweep up only what the queue has failed to hand out.
+        if self._takes_from_queue and self._ticking:  # Only what the queue failed to hand out.
             before, self._unclaimed = self._unclaimed, set(ready)
             ready = [task_id for task_id in ready if task_id in before]
         return self._lost(dead, db), bool(waiting.due(db)), ready[:room]
