@@ -168,3 +168,17 @@ async def test_a_body_over_the_limit_is_refused(tmp_path, monkeypatch, path):
             refused = await team.http.post(path, content=content)
             assert refused.status_code == 413
             assert "1,000 bytes" in refused.json()["error"]["message"]
+
+
+async def test_a_browser_gets_its_errors_as_pages(tmp_path, client_with):
+    html = {"Accept": "text/html"}
+    async with in_process(tmp_path) as team:
+        browser = await client_with(team)
+        for answer, status, words in [
+            (await browser.get("/", headers=html), 401, "login link"),
+            (await browser.get("/login?code=spent", headers=html), 401, "works once"),
+            (await team.http.get("/nothing", headers=html), 404, "Not found"),
+        ]:
+            assert answer.status_code == status
+            assert answer.headers["content-type"].startswith("text/html")
+            assert words in answer.text

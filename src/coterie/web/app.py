@@ -14,6 +14,7 @@ from coterie.domain.errors import CoterieError
 from coterie.web import login
 from coterie.web.auth import Gate
 from coterie.web.errors import explain
+from coterie.web.pages import error_page
 from coterie.web.replies import reply
 from coterie.web.schema import openapi_of
 
@@ -40,6 +41,8 @@ def create_app(core: Core, routers: Iterable[APIRouter]) -> FastAPI:
         return reply(await asyncio.to_thread(document))
 
     for kind in (CoterieError, HTTPException, RequestValidationError):
-        app.add_exception_handler(kind, explain)
-    app.add_middleware(Gate, core=core, logins=logins, routes=app.router.routes)
+        app.add_exception_handler(kind, partial(explain, error_page=error_page))
+    app.add_middleware(
+        Gate, core=core, logins=logins, routes=app.router.routes, error_page=error_page
+    )
     return app

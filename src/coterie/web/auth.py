@@ -6,14 +6,13 @@ from collections.abc import Sequence
 
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import PlainTextResponse, Response
 from starlette.routing import BaseRoute, Match
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from coterie.actions.core import Core
 from coterie.domain.callers import CALLER, Access, Caller, access_of
 from coterie.queries.access import token_caller
-from coterie.web.errors import explain, failure
+from coterie.web.errors import ErrorPage, explain, failure
 from coterie.web.login import Logins
 from coterie.web.origins import is_our_host, is_our_origin
 
@@ -23,8 +22,8 @@ MAX_ANONYMOUS_BODY_BYTES = 2**16
 _OWNER = Caller()
 _SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 _LOG_IN = (
-    "Send `Authorization: Bearer TOKEN`, with the token in Coterie's home or one from "
-    "`coterie tokens`. In a browser, run `coterie` for a login link."
+    "In a browser, run `coterie` for a login link. From a program, send `Authorization: Bearer "
+    "TOKEN`, with the token in Coterie's home or one from `coterie tokens`."
 )
 
 
@@ -32,12 +31,18 @@ class Gate:
     """A plain ASGI layer. It also turns every error that escapes a route into a reply."""
 
     def __init__(
-        self, app: ASGIApp, core: Core, logins: Logins, routes: Sequence[BaseRoute]
+        self,
+        app: ASGIApp,
+        core: Core,
+        logins: Logins,
+        routes: Sequence[BaseRoute],
+        error_page: ErrorPage,
     ) -> None:
         self._app = app
         self._core = core
         self._logins = logins
         self._routes = routes
+        self._error_page = error_page
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -64,7 +69,8 @@ class Gate:
         except Exception as error:
             if started:
                 raise
-            await (await _explain(Request(scope), error))(scope, receive, send_marked)
+            refusal = await explain(Request(scope), error, self._error_page)
+            await refusal(scope, receive, send_marked)
 
     async def _admit(self, scope: Scope) -> int:
         """Raise, or return how large the body may be."""
@@ -116,14 +122,6 @@ class Gate:
             if match is Match.FULL:
                 return access_of(found.get("endpoint"))
         return "owner"
-
-
-async def _explain(request: Request, error: Exception) -> Response:
-    in_browser = "text/html" in request.headers.get("accept", "")
-    if in_browser and isinstance(error, HTTPException) and error.status_code == 401:
-        text = "You are not logged in. Run `coterie` in a terminal for a login link."
-        return PlainTextResponse(text, 401, error.headers)
-    return await explain(request, error)
 
 
 def _limited(receive: Receive, limit: int) -> Receive:

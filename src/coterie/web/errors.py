@@ -1,7 +1,7 @@
 """Every failure as one JSON shape, which is also OpenAI's."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 
 from fastapi.exceptions import RequestValidationError
 from msgspec import Struct
@@ -11,6 +11,8 @@ from starlette.responses import Response
 
 from coterie.domain import errors
 from coterie.web.replies import reply
+
+ErrorPage = Callable[[Request, int, str], Awaitable[Response]]
 
 _STATUS: Mapping[type[Exception], int] = {
     errors.Invalid: 400,
@@ -54,13 +56,28 @@ def status_of(error: Exception) -> int:
     return next((status for kind, status in _STATUS.items() if isinstance(error, kind)), 400)
 
 
-async def explain(request: Request, error: Exception) -> Response:
+async def explain(
+    request: Request, error: Exception, error_page: ErrorPage | None = None
+) -> Response:
+    """A browser that came for a page gets one."""
+    status, message = _diagnose(request, error)
+    headers = error.headers if isinstance(error, HTTPException) else None
+    if error_page and request.method == "GET" and "text/html" in request.headers.get("accept", ""):
+        page = await error_page(request, status, message)
+        page.headers.update(headers or {})
+        return page
+    return failure(status, message, headers)
+
+
+def _diagnose(request: Request, error: Exception) -> tuple[int, str]:
     if isinstance(error, errors.CoterieError):
-        return failure(status_of(error), str(error))
+        return status_of(error), str(error)
     if isinstance(error, HTTPException):
-        return failure(error.status_code, error.detail, error.headers)
+        return error.status_code, error.detail
     if isinstance(error, RequestValidationError):
         wrong = [f"{'.'.join(map(str, e['loc']))}: {e['msg']}." for e in error.errors()[:5]]
-        return failure(400, f"{' '.join(wrong)} /openapi.json describes the request.")
-    logging.getLogger(__name__).error("%s %s", request.method, request.url.path, exc_info=error)
-    return failure(500, "Coterie met an error of its own. The server's log has the details.")
+        return 400, f"{' '.join(wrong)} /openapi.json describes the request."
+    logging.getLogger(__name__).error(
+        "%s %s", request.method, request.scope["path"], exc_info=error
+    )
+    return 500, "Coterie met an error of its own. The server's log has the details."

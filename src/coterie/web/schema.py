@@ -47,5 +47,5 @@ def _describe(operation: dict[str, Any], shape: Shape, schemas: dict[object, Any
     if shape.takes:
         operation["requestBody"] = {"required": True, "content": schemas[shape.takes]}
     if shape.gives or shape.streams:
-        events = {"text/event-stream": {}} if shape.streams else {}
+        events: dict[str, Any] = {"text/event-stream": {}} if shape.streams else {}
         responses["200"]["content"] = schemas.get(shape.gives, {}) | events

@@ -68,6 +68,8 @@ Items = Annotated[list[Item], Meta(min_length=1, max_length=MAX_MESSAGES)]
 
 
 class ChatCompletionRequest(Struct):
+    """The last message is the user's. Tools, `n` over 1, `stop`, logprobs and audio are refused."""
+
     model: str
     messages: Items
     stream: bool | None = None
@@ -82,6 +84,8 @@ class ChatCompletionRequest(Struct):
 
 
 class ResponseRequest(Struct):
+    """The last input is the user's. Setting `tools` or any field after it is refused."""
+
     model: str
     input: str | Items
     instructions: str | None = None

@@ -41,8 +41,15 @@ class Attachment(Struct, forbid_unknown_fields=True):
     data: bytes
     media_type: Annotated[str, Meta(max_length=200, pattern=r"^[!-.0-~]+/[ -~]+$")] | None = None
 
+    def to_file(self) -> File:
+        given = (self.media_type or "").partition(";")[0].strip().lower()
+        media_type = given or mimetypes.guess_type(self.name)[0] or "application/octet-stream"
+        return File(self.name, media_type, self.data)
+
 
 class ChatMessage(Struct, forbid_unknown_fields=True):
+    """Without `files`, `text` may not be blank."""
+
     conversation: Name
     text: str = ""
     agent: str | None = None
@@ -134,13 +141,8 @@ def _utterance(caller: Caller, message: ChatMessage) -> Utterance:
         agents=caller.agents,
         origin=message.folder or None,
         can_answer=caller.owner and message.can_answer is not False,
-        files=[File(file.name, _media_type(file), file.data) for file in message.files],
+        files=[file.to_file() for file in message.files],
     )
-
-
-def _media_type(file: Attachment) -> str:
-    given = (file.media_type or "").partition(";")[0].strip().lower()
-    return given or mimetypes.guess_type(file.name)[0] or "application/octet-stream"
 
 
 async def _news(core: Core, thread_id: str, cursor: int) -> AsyncGenerator[ServerSentEvent, None]:

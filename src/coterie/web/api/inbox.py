@@ -25,7 +25,7 @@ class Rules(Struct):
 
 
 class Answer(Struct, forbid_unknown_fields=True):
-    """Either `decision`, for an approval, or `text`, for a question."""
+    """Either `decision`, for an approval, or only `text`, not blank, for a question."""
 
     decision: Literal["approve", "decline"] | None = None
     scope: Scope = "once"

@@ -17,14 +17,13 @@ from coterie.actions.records import (
     set_recording_mode,
 )
 from coterie.context.config import Mode
-from coterie.domain.files import File
 from coterie.domain.projects import DEFAULT_MAX_RUNS, Channel, Project
 from coterie.domain.shapes import parse_body, shaped
 from coterie.queries import projects as views
 from coterie.store.database import Reader
 from coterie.threads.projects import get_project
 from coterie.threads.threads import get_thread
-from coterie.web.api.chat import Attachment, Name, _media_type
+from coterie.web.api.chat import Attachment, Name
 from coterie.web.replies import reply
 
 Limit = Annotated[int, Query(ge=1, le=1000)]
@@ -118,7 +117,7 @@ def _threads(routes: APIRouter, core: Core) -> None:
 
 async def _posting(request: Request) -> Posting:
     body = parse_body(await request.body(), ThreadPost)
-    files = [File(file.name, _media_type(file), file.data) for file in body.files]
+    files = [file.to_file() for file in body.files]
     return Posting(body.text, body.id, files, body.new_task)
 
 
