@@ -8,6 +8,8 @@ from coterie.config.live import LiveSettings
 from coterie.domain.clock import Clock
 from coterie.domain.home import Home
 from coterie.domain.settings import Config
+from coterie.domain.spans import Export
+from coterie.domain.tally import Tally
 from coterie.store.database import Database
 from coterie.store.feed import Feed
 from coterie.tasks.engine import Engine
@@ -25,6 +27,8 @@ class Core:
     feed: Feed
     engine: Engine
     started: float  # When this process opened the store.
+    tally: Tally
+    export: Export | None  # Takes spans, if a collector is configured.
     cluster: Cluster | None = None  # Only on PostgreSQL.
 
     @property

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 from coterie.actions.a2a import keep_standing
 from coterie.actions.a2a_errands import cancel_abandoned
@@ -16,6 +17,9 @@ from coterie.agent.compaction import Compactor
 from coterie.agent.loop import AgentLoop
 from coterie.agent.reviewer import Reviewer
 from coterie.app.storage import open_postgres
+from coterie.app.telemetry.calls import Calls, WatchedModels, WatchedProgram
+from coterie.app.telemetry.setup import exporting
+from coterie.app.telemetry.tasks import LabelledRunner, TaskSpans, count_task
 from coterie.app.toolsets import Toolsets, toolset_names
 from coterie.chats.platforms import channel_types
 from coterie.chats.reports import HomeReports
@@ -26,6 +30,7 @@ from coterie.config.known import Known
 from coterie.config.live import LiveSettings
 from coterie.domain.clock import Clock, SystemClock
 from coterie.domain.execution import Executor
+from coterie.domain.tally import Tally
 from coterie.models.presets import PRESETS, plugin_names
 from coterie.models.provider import Provider
 from coterie.models.router import Router
@@ -37,7 +42,6 @@ from coterie.store.sqlite import SqliteDatabase
 from coterie.tasks.engine import Engine
 from coterie.worker.checks import run_check
 from coterie.worker.jobs import Jobs
-from coterie.worker.runs import Runner
 from coterie.worker.worker import Worker
 
 
@@ -69,19 +73,25 @@ async def open_core(settings: LiveSettings, clock: Clock | None = None) -> Async
         db = SqliteDatabase(settings.home.database, clock)
     async with contextlib.AsyncExitStack() as exits:
         exits.push_async_callback(db.close)
+        tally, export = Tally(), await exits.enter_async_context(exporting(settings))
         feed = Feed(db, await db.read(latest_cursor))
         exits.callback(feed.close)
         agent_files = AgentFiles(user_home(settings.environ), clock)
         engine = Engine(db, feed)
         engine.observers += [keep_to_project, keep_history, tell_conversation, Roles(settings)]
         engine.observers += [HomeReports(settings), keep_standing, cancel_abandoned]
+        engine.observers.append(partial(count_task, tally))
+        if export:
+            engine.observers.append(TaskSpans(export))
         if postgres:
             from coterie.worker.cluster.membership import Membership
 
             cluster = Membership(postgres, engine, settings)
             await exits.enter_async_context(cluster.joined(feed))
         home, started = settings.home, clock.now()
-        yield Core(home, settings, agent_files, clock, db, feed, engine, started, cluster)
+        yield Core(
+            home, settings, agent_files, clock, db, feed, engine, started, tally, export, cluster
+        )
 
 
 @contextlib.asynccontextmanager
@@ -94,15 +104,18 @@ async def open_worker(
         exits.push_async_callback(models.close)
         toolsets = Toolsets(core)
         exits.push_async_callback(toolsets.close)
+        calls = Calls(core)
+        watched = WatchedModels(models, calls)
+        programs = coding_executors(core.clock).items()
         executors: dict[str, Executor] = {
-            "model": AgentLoop(models),
-            "compact": Compactor(models),
+            "model": AgentLoop(watched),
+            "compact": Compactor(watched),
             "peer": await exits.enter_async_context(PeerExecutor(core)),
-            "reviewer": Reviewer(models),
-            **coding_executors(core.clock),
+            "reviewer": Reviewer(watched),
+            **{name: WatchedProgram(program, calls) for name, program in programs},
         }
-        jobs = Jobs(core, models, executors, toolsets.for_seat, run_check)
-        runner = Runner(core, jobs)
+        jobs = Jobs(core, models, executors, toolsets.for_seat, run_check, calls.invoke)
+        runner = LabelledRunner(core, jobs)
         exits.callback(asyncio.create_task(runner.leftovers.run()).cancel)
         worker = Worker(core, runner, adopted_only=adopted_only)
         exits.push_async_callback(worker.stop)

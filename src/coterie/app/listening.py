@@ -13,7 +13,7 @@ _KEEP_ALIVE_SECONDS = 120  # Longer than clients keep an idle connection, so tha
 _GRACE_SECONDS = 0.1
 
 
-def listen_on(address: str) -> socket.socket:
+def listen_on(address: str, setting: str = "http.listen") -> socket.socket:
     host, _, port = address.rpartition(":")
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
@@ -22,7 +22,7 @@ def listen_on(address: str) -> socket.socket:
         reason = (error.strerror or str(error)).partition(" (while")[0]
         raise Conflict(
             f"Cannot listen on {address}: {reason}. "
-            "Stop the program that has the port, or change http.listen in config.yaml."
+            f"Stop the program that has the port, or change {setting} in config.yaml."
         ) from None
 
 

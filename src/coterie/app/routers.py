@@ -14,6 +14,7 @@ from coterie.web.api import (
     chat,
     inbox,
     memory,
+    metrics,
     projects,
     schedules,
     tasks,
@@ -36,6 +37,7 @@ ROUTERS: list[Callable[[Core], APIRouter]] = [
     memory.router,
     schedules.router,
     a2a.router,
+    metrics.router,
     pages.router,
 ]
 

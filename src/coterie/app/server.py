@@ -12,8 +12,10 @@ from typing import Any
 import uvloop
 
 from coterie.actions.core import Core
+from coterie.actions.retention import keep_pruning
 from coterie.app.application import Application, open_core, open_worker
 from coterie.app.listening import listen_on, serving, url_of
+from coterie.app.telemetry.setup import serving_metrics
 from coterie.chats.service import run_chats
 from coterie.config.live import LiveSettings
 from coterie.config.routes import is_coding_agent
@@ -30,6 +32,7 @@ Service = Callable[[Core], Awaitable[None]]
 SERVICES: list[Service] = [
     run_webhooks,
     run_chats,
+    keep_pruning,
     run_scheduler,
 ]
 
@@ -56,11 +59,20 @@ def serve(
     uvloop.run(_until_signalled(main()))
 
 
-def work(settings: LiveSettings, *, on_ready: Callable[[Application], None] | None = None) -> None:
+def work(
+    settings: LiveSettings,
+    *,
+    metrics_listen: str | None = None,
+    on_ready: Callable[[Application], None] | None = None,
+) -> None:
     """Run tasks and nothing else, until SIGTERM or SIGINT."""
 
     async def main() -> None:
-        async with open_core(settings) as core, open_worker(core) as application:
+        async with (
+            open_core(settings) as core,
+            serving_metrics(core, metrics_listen),
+            open_worker(core) as application,
+        ):
             await _warm(application)
             if on_ready:
                 on_ready(application)
@@ -90,6 +102,7 @@ async def open_server(
         routers = await asyncio.to_thread(importlib.import_module, "coterie.app.routers")
         await exits.enter_async_context(_running_services(core))
         await exits.enter_async_context(serving(routers.build_app(core), listener))
+        await exits.enter_async_context(serving_metrics(core))
         exits.enter_context(announced(settings.home, url))
         yield application, url
 

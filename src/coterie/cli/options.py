@@ -25,6 +25,12 @@ def _address(ctx: click.Context, option: click.Parameter, value: str | None) -> 
 listen_option = click.option(
     "--listen", metavar="HOST:PORT", callback=_address, help="Instead of `http.listen`."
 )
+metrics_listen_option = click.option(
+    "--metrics-listen",
+    metavar="HOST:PORT",
+    callback=_address,
+    help="Instead of `telemetry.metrics_listen`.",
+)
 browser_option = click.option("--no-browser", is_flag=True, help="Only print the sign-in link.")
 
 

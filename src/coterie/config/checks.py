@@ -197,9 +197,14 @@ class _Checks:
             if not _HOST_AND_PORT.fullmatch(host) and not _is_network(host):
                 message = "Write HOST, HOST:PORT or a range such as 10.0.0.0/8, with no '*'."
                 self.check(("network", "allow_private", index), message)
-        host, _, port = self.config.http.listen.rpartition(":")
+        self._address(("http", "listen"), self.config.http.listen)
+        if (metrics := self.config.telemetry.metrics_listen) is not None:
+            self._address(("telemetry", "metrics_listen"), metrics)
+
+    def _address(self, key: KeyPath, address: str) -> None:
+        host, _, port = address.rpartition(":")
         if not (host and re.fullmatch(r"[0-9]{1,5}", port) and int(port) < 65536) or "/" in host:
-            self.check(("http", "listen"), "Write HOST:PORT, such as 127.0.0.1:8484.")
+            self.check(key, "Write HOST:PORT, such as 127.0.0.1:8484.")
 
     def _timezone(self) -> None:
         if (zone := self.config.timezone) is None:

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 from enum import StrEnum
-from typing import Literal, Protocol
+from typing import Annotated, Literal, Protocol
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 DEFAULT_TOOLSETS = ("core", "memory", "skills", "delegate", "board")
 
@@ -182,7 +182,12 @@ class AcpAgentSettings(Struct, frozen=True, kw_only=True):
 class TelemetrySettings(Struct, frozen=True, kw_only=True):
     log_format: Literal["text", "json"] = "text"
     log_level: Literal["debug", "info", "warning", "error"] = "info"
+    metrics_listen: str | None = None  # A port that serves only /metrics and /healthz.
+    metrics_token_env: str | None = None
     otlp_endpoint: str | None = None
+    otlp_headers_env: str | None = None
+    trace_ratio: Annotated[float, Meta(le=1)] = 1.0
+    trace_content: bool = False
 
 
 class Config(Struct, frozen=True, kw_only=True):

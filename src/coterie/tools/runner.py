@@ -5,7 +5,7 @@ It works from the journal alone, so the same code serves a fresh reply, a wake-u
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
 import msgspec
@@ -35,6 +35,9 @@ from coterie.tools.policy import judge
 
 _NO_RULES = (Risk.NONE, Risk.READ)
 
+Invoke = Callable[[Tool, Call, Arguments], Awaitable[Returned]]
+"""Runs a call that has been allowed."""
+
 _Step = Asked | Outcome | ToolResult | None
 """What a call now waits on, the end that it gave its task, its result, or None if it is held."""
 
@@ -43,12 +46,19 @@ class CallRunner:
     """Calls with effects run one at a time, in order. All others between them run at once."""
 
     def __init__(
-        self, seat: Seat, tools: Sequence[Tool], journal: Journal, approvers: Approvers, limit: int
+        self,
+        seat: Seat,
+        tools: Sequence[Tool],
+        journal: Journal,
+        approvers: Approvers,
+        limit: int,
+        invoke: Invoke,
     ) -> None:
         self._seat = seat
         self._journal = journal
         self._approvers = approvers
         self._limit = limit
+        self._invoke = invoke
         self._undecided: dict[str, asyncio.Event] = {}  # Running calls that may yet open a task.
         self._tools = {
             tool.spec.name: tool
@@ -183,7 +193,7 @@ class CallRunner:
             elif tool.risk is Risk.NONE and not tool.pure:
                 # The call is stored first, or a crash would bring a new call with a new key.
                 await self._journal.sync()
-            return await tool.run(context, arguments)
+            return await self._invoke(tool, context, arguments)
         except (Interrupt, LeaseLost, Unavailable):
             raise
         except (CoterieError, OSError) as error:

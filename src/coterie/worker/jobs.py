@@ -19,7 +19,7 @@ from coterie.domain.tools import Seat, Toolset
 from coterie.tools import worktrees
 from coterie.tools.excerpts import result_bytes
 from coterie.tools.instructions import workspace_instructions
-from coterie.tools.runner import CallRunner
+from coterie.tools.runner import CallRunner, Invoke
 from coterie.worker.acceptance import CheckCommand
 from coterie.worker.persona import persona
 
@@ -36,6 +36,7 @@ class Jobs:
     executors: Mapping[str, Executor]
     toolsets: Callable[[Seat], Sequence[Toolset]]
     check_command: CheckCommand
+    invoke: Invoke
 
     async def prepare(self, task: Task, journal: Journal) -> tuple[Job, Executor]:
         core, spec = self.core, task.spec
@@ -68,7 +69,7 @@ class Jobs:
         job = Job(
             seat=seat,
             journal=journal,
-            toolbox=CallRunner(seat, tools, journal, StoredApprovers(core.db), limit),
+            toolbox=CallRunner(seat, tools, journal, StoredApprovers(core.db), limit, self.invoke),
             chain=chain,
             window=window,
             result_bytes=limit,

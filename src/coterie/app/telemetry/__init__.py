@@ -1,0 +1,1 @@
+"""Logs, metrics and traces, gathered from outside the parts that they describe."""

@@ -1,0 +1,95 @@
+"""From a SQLite file into PostgreSQL."""
+
+import asyncio
+import contextlib
+import fcntl
+from collections.abc import AsyncIterator, Iterator, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import apsw
+
+from coterie.actions.memory import reindex
+from coterie.app.storage import open_postgres
+from coterie.config.edit import Set, edit
+from coterie.config.live import LiveSettings
+from coterie.config.serving import sole_server
+from coterie.domain.clock import SystemClock
+from coterie.domain.errors import Conflict, CoterieError, NotFound
+from coterie.domain.home import Home
+from coterie.store.copying import Table, copy_rows, tables_of
+from coterie.store.database import Database, Reader
+from coterie.store.snapshots import held_alone, save_snapshot
+from coterie.store.sqlite import SqliteDatabase
+
+
+async def move_to_postgres(settings: LiveSettings, variable: str) -> int:
+    """Returns how many rows were copied. The config changes last, and the file not at all."""
+    home = settings.home
+    if current := settings.config.database.url_env:
+        raise Conflict(f"This home is on PostgreSQL already (database.url_env is {current}).")
+    if not home.database.exists():
+        raise NotFound(f"There is no {home.database} to move. Just set database.url_env.")
+    with stopped(home) as held, TemporaryDirectory(dir=home.run) as folder:
+        snapshot = Path(folder, "state.db")
+        await asyncio.to_thread(save_snapshot, home.database, snapshot, held)
+        async with opened(snapshot) as source, filling(settings, variable, source) as rows:
+            await edit(settings, Set(("database", "url_env"), variable))
+    return rows
+
+
+@contextlib.contextmanager
+def stopped(home: Home) -> Iterator[apsw.Connection | None]:
+    """Refuses if anything runs on this home, and keeps it from starting."""
+    if any(map(_is_locked, filter(Path.is_file, home.run.rglob("*")))):
+        raise Conflict(f"A server or a worker is running on {home.root}. Stop it, then retry.")
+    with sole_server(home), held_alone(home.database) as held:
+        yield held
+
+
+@contextlib.asynccontextmanager
+async def opened(file: Path) -> AsyncIterator[Database]:
+    """Migrated to this version, or refused if it is from a newer one."""
+    db = SqliteDatabase(file, SystemClock())
+    try:
+        yield db
+    finally:
+        await db.close()
+
+
+@contextlib.asynccontextmanager
+async def filling(settings: LiveSettings, variable: str, source: Database) -> AsyncIterator[int]:
+    """Copies `source` into an empty PostgreSQL database, and empties it if the block fails."""
+    tables = await source.read(tables_of)
+    target = await open_postgres(settings, variable)
+    try:
+        if used := await target.read(lambda db: _in_use(db, tables)):
+            raise Conflict(
+                f"The database in {variable} is not empty: it has {used}. Nothing was changed. "
+                f"Create a new database, and put its URL in {variable}."
+            )
+        try:
+            rows = await copy_rows(source, target, tables)
+            await target.write(reindex)
+            await target.write(lambda tx: tx.execute("ANALYZE;"))
+            yield rows
+        except BaseException:
+            names = ", ".join(table.name for table in tables)
+            with contextlib.suppress(CoterieError):
+                await target.write(lambda tx: tx.execute(f"TRUNCATE {names}"))
+            raise
+    finally:
+        await target.close()
+
+
+def _in_use(db: Reader, tables: Sequence[Table]) -> str:
+    return ", ".join(t.name for t in tables if db.row(f"SELECT 1 FROM {t.name} LIMIT 1"))
+
+
+def _is_locked(path: Path) -> bool:
+    with contextlib.suppress(FileNotFoundError), path.open() as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False

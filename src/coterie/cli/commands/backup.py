@@ -1,0 +1,29 @@
+"""`coterie backup`."""
+
+import os
+from pathlib import Path
+
+import click
+
+from coterie.app.application import load_settings
+from coterie.app.upkeep.backup import back_up
+from coterie.cli.in_process import run_async
+from coterie.cli.output import show, tell
+from coterie.domain.errors import CoterieError
+
+
+@click.command("backup")
+@click.argument("path", required=False, type=click.Path(path_type=Path))
+@click.option("--force", is_flag=True, help="Replace the file if it exists.")
+def command(path: Path | None, force: bool) -> None:
+    """Save the database and the home's files in one file, and print its path.
+
+    It is safe while Coterie runs. PATH is a file or a folder; the default is `backups` in the
+    home. The file holds `.env`, so keep it as you would the keys.
+    """
+    file, unread = run_async(back_up(load_settings(os.environ), path, force=force))
+    show(str(file))
+    for name in unread:
+        tell(f"Not readable: {name}")
+    if unread:
+        raise CoterieError("The backup lacks those. Change their permissions, then back up again.")
