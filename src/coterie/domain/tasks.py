@@ -136,6 +136,7 @@ class Spec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     models: tuple[str, ...] = ()  # Tried before the agent's own chain.
     output_schema: Mapping[str, Any] | None = None
     worktree: bool = False
+    base: str | None = None  # The branch or commit that its worktree starts from. None is HEAD.
     check: str | None = None  # A command that must pass before the task is done.
     files: tuple[FileRef, ...] = ()
     instructions: str = ""  # The caller's addition to the system prompt.

@@ -61,6 +61,7 @@ class DelegateTools(Toolset):
         toolsets: list[str] | None = None,
         output_schema: dict[str, Any] | None = None,
         worktree: Annotated[bool, Meta(description="Work on its own git branch")] | None = None,
+        base: Annotated[str, Meta(description="Branch its worktree starts from")] | None = None,
         background: Annotated[bool, Meta(description="Report later")] | None = None,
     ) -> Request:
         """Give a self-contained task to a sub-agent, which sees nothing else. Several calls in
@@ -78,6 +79,7 @@ class DelegateTools(Toolset):
         if output_schema is not None:
             validator_for(output_schema)
         name, spec = self._choose(seat, agent, await self._core.agent_files.roster(seat.workspace))
+        worktree = worktree or bool(base)
         if is_peer(name) and (model or toolsets or worktree):
             raise ToolError(f"{agent} is remote. Leave out `model`, `toolsets` and `worktree`.")
         granted = spec.grant.toolsets if toolsets is None else tuple(toolsets)
@@ -87,6 +89,7 @@ class DelegateTools(Toolset):
             models=(model, *spec.models) if model else spec.models,
             output_schema=output_schema,
             worktree=bool(worktree) or spec.worktree,
+            base=base or None,
         )
         if model and is_coding_agent(model) and "core" not in seat.toolsets:
             raise ToolError(f"{model} edits files and runs commands, and you may not. Use another.")

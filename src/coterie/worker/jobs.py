@@ -112,7 +112,8 @@ class Jobs:
             folder = own
             folder.mkdir(parents=True, exist_ok=True)
         if task.spec.worktree:
-            return (await worktrees.prepare(folder, home.worktrees / task.id, task.id)).workspace
+            place = home.worktrees / task.id
+            return (await worktrees.prepare(folder, place, task.id, task.spec.base)).workspace
         return folder.resolve()
 
 
