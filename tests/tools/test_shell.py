@@ -1,6 +1,7 @@
 """Real bubblewrap, on files and loopback servers that each test sets up."""
 
 import asyncio
+import json
 import os
 import shutil
 import socket
@@ -26,10 +27,12 @@ from coterie.tools import worktrees
 from coterie.tools.sandbox.wrapping import hiding_secrets, sandbox_problem
 from coterie.tools.shell import commands, process, proxy
 from coterie.tools.shell.environment import scrubbed
+from coterie.tools.shell.upkeep import finish_interrupted_checks
 from coterie.tools.web.guard import AddressGuard
 from tests.support.local_tools import git, make_repository, put, use
 from tests.support.outside import need_program
 from tests.support.seats import make_call, make_seat
+from tests.support.team import running as a_running_team
 
 PYTHON = os.path.realpath(sys.executable)
 
@@ -169,6 +172,7 @@ async def test_protected_paths_cannot_be_made(tmp_path, mode, path):
 
 async def test_a_path_stays_protected_when_another_command_ends(tmp_path):
     seat = make_seat(tmp_path)
+    put(seat.workspace / "file")
     wait = "touch {0}; until [ -e {0}-go ]; do sleep 0.01; done; mkdir -p .claude/agents"
     tasks = {}
     for name in "ab":
@@ -441,3 +445,100 @@ async def test_a_closed_output_does_not_lift_the_time_cap(tmp_path):
         seat = make_seat(tmp_path)
         result = await sh(seat, command, leave(command), timeout=0.2, unsandboxed=unsandboxed)
         assert "Stopped" in result.text
+
+
+async def test_a_clone_fits_into_an_empty_workspace(tmp_path, user):
+    seat = make_seat(tmp_path)
+    make_repository(user / "origin")
+    result = await sh(seat, "git clone -q ~/origin . && git status --short")
+    assert result.text == "[Exit code 0.]"
+    await sh(seat, "true")
+    assert sorted(os.listdir(seat.workspace)) == [".git", "README.md"]
+
+
+@pytest.mark.parametrize("make", ["mkdir -p .claude/agents", "ln -s ~/.claude .claude"])
+async def test_agent_files_made_in_an_empty_workspace_are_set_aside(tmp_path, user, make):
+    seat, own = make_seat(tmp_path), put(user / ".claude/agents/own.md")
+    assert "set aside" in (await sh(seat, make)).text
+    assert own.exists() and not (seat.workspace / ".claude/agents").exists()
+
+
+@pytest.mark.parametrize("folder", ["app", "libs/é x"])
+async def test_a_nested_repository_keeps_its_hooks_and_config(tmp_path, folder):
+    seat = make_seat(tmp_path)
+    make_repository(nested := seat.workspace / folder)
+    hook, config = put(nested / ".git/hooks/pre-push", "mine"), nested / ".git/config"
+    before = config.read_text()
+    changes = "echo x > .git/hooks/pre-push; git config core.pager x; mv .git moved"
+    await sh(seat, f"cd '{folder}'; {changes}; touch a; git add a; git commit -qm A")
+    assert (hook.read_text(), config.read_text()) == ("mine", before)
+    assert git(nested, "log", "-1", "--format=%s") == "A"
+
+
+async def test_a_plain_nested_clone_stays_plain_and_can_be_removed(tmp_path, user):
+    seat = make_seat(tmp_path)
+    make_repository(user / "origin")
+    git(user / "origin", "config", "uploadpack.allowFilter", "true")
+    clone = "git clone -q --sparse --filter=blob:none file://$HOME/origin"
+    assert (await sh(seat, f"{clone} old")).text == "[Exit code 0.]"
+    arm = "touch $r/.git/hooks/post-commit; git -C $r config core.pager x"
+    await sh(seat, f"{clone} new; for r in old new; do {arm}; done")
+    for nested in (seat.workspace / "old", seat.workspace / "new"):
+        assert not (nested / ".git/hooks/post-commit").exists()
+        settings = git(nested, "config", "--list")
+        assert "pager" not in settings and "promisor=true" in settings
+    assert not (await sh(seat, "rm -rf old new")).error
+    assert os.listdir(seat.workspace) == []
+
+
+async def test_the_check_follows_no_symlink_out_of_the_workspace(tmp_path, user):
+    seat = make_seat(tmp_path)
+    make_repository(seat.workspace / "app")
+    make_repository(user / "other")
+    hook = put(user / "other/.git/hooks/pre-push")
+    await sh(seat, "rm -rf app; ln -s ~/other app")
+    assert hook.exists()
+
+
+async def test_the_check_after_a_command_outlasts_kill_9(tmp_path):
+    seat = make_seat(tmp_path)
+    put(seat.workspace / "file")
+    command = "git init -q; touch .git/hooks/post-commit ready; sleep 300"
+    code = (
+        "from tests.tools.test_shell import *; "
+        f"asyncio.run(sh(make_seat(Path({str(tmp_path)!r})), {command!r}))"
+    )
+    hook = seat.workspace / ".git/hooks/post-commit"
+    with subprocess.Popen([sys.executable, "-c", code], cwd=Path(__file__).parents[2]) as server:
+        try:
+            await until((seat.workspace / "ready").exists)
+            finish_interrupted_checks(seat.home)
+            assert hook.exists() and (seat.workspace / ".claude").exists()
+            assert git(seat.workspace, "status", "--short") == "?? file\n?? ready"
+        finally:
+            server.kill()
+    async with a_running_team(tmp_path):
+        assert sorted(os.listdir(seat.workspace)) == [".git", "file", "ready"]
+    assert not hook.exists() and not list(seat.home.root.rglob("*.check"))
+
+
+async def test_npm_uses_the_users_registry_without_its_token_or_a_question(
+    tmp_path, user, site, monkeypatch
+):
+    need_program("npm")
+    for name in [name for name in os.environ if name.lower().startswith("npm_")]:
+        monkeypatch.delenv(name)
+    put(tmp_path / "package/package.json", '{"name": "tiny", "version": "1.0.0"}')
+    put(tmp_path / "package/index.js", "module.exports = 42")
+    shutil.make_archive(site.folder / "tiny", "gztar", tmp_path, "package")
+    url = f"http://{site.address}"
+    version = {"name": "tiny", "version": "1.0.0", "dist": {"tarball": f"{url}/tiny.tar.gz"}}
+    put(site.folder / "tiny", json.dumps({"name": "tiny", "versions": {"1.0.0": version}}))
+    secrets = f"//{site.address}/:_authToken=PRIVATE\n@x:registry=http://me:PRIVATE@{site.address}"
+    put(user / ".npmrc", f"registry = {url}/\r\naudit=false\n{secrets}\n")
+    seat = make_seat(tmp_path, network=NetworkSettings(allow_private=(site.address,)))
+    put(seat.workspace / "package.json", "{}")
+    command = "npm install tiny && node -p 'require(`tiny`)' && cat $npm_config_userconfig"
+    result = await sh(seat, command)
+    assert "\n42\n" in result.text and "PRIVATE" not in result.text
+    assert site.asked == ["/tiny", "/tiny.tar.gz"]

@@ -40,6 +40,7 @@ from coterie.store.events import latest_cursor
 from coterie.store.feed import Feed
 from coterie.store.sqlite import SqliteDatabase
 from coterie.tasks.engine import Engine
+from coterie.tools.shell.upkeep import finish_interrupted_checks
 from coterie.worker.checks import run_check
 from coterie.worker.jobs import Jobs
 from coterie.worker.worker import Worker
@@ -99,6 +100,7 @@ async def open_worker(
     core: Core, *, adopted_only: bool = False, providers: Mapping[str, Provider] | None = None
 ) -> AsyncIterator[Application]:
     """Runs tasks until it exits, and then hands the unfinished ones back."""
+    await asyncio.to_thread(finish_interrupted_checks, core.home)
     async with contextlib.AsyncExitStack() as exits:
         models = Router(core.settings, core.clock, providers or {})
         exits.push_async_callback(models.close)

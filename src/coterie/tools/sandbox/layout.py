@@ -10,8 +10,10 @@ from pathlib import Path
 
 from coterie.tools.places import Places, real
 from coterie.tools.repository import Repository
+from coterie.tools.sandbox.nested import git_folders, suspects
 
 ROOT = Path("/")
+MAX_NESTED = 200  # Each takes four mounts, and bubblewrap takes 9,000 arguments.
 _SHARED_FOLDERS = ("/tmp", "/var/tmp", "/run", "/var/run")
 _WORKTREE_NEEDS = ("objects", "refs/heads/coterie", "logs/refs/heads/coterie")
 
@@ -32,6 +34,9 @@ class Layout:
     absent: set[Path] = field(default_factory=set)  # Protected, and not there yet.
     links: dict[Path, str] = field(default_factory=dict)  # Symlinks on the way to protected paths.
     repositories: list[Repository] = field(default_factory=list)
+    unmounted: list[Path] = field(default_factory=list)  # Protected and absent, with no stand-in.
+    nested: list[Path] = field(default_factory=list)  # The `.git` folders below the roots.
+    plain: list[Path] = field(default_factory=list)  # Those of them that run no programs.
 
     def writable(self, path: Path) -> bool:
         """Whether a command could change the real thing at this path."""
@@ -120,8 +125,15 @@ def for_command(places: Places, wide: bool, cache: Path, temp: Path) -> Layout:
     if not wide:
         layout.hide(places.credentials.paths)
         layout.hide(_listening_sockets())
-    for path in places.controls(layout.repositories):
-        layout.protect(path)
+    roots = list(filter(layout.writable, places.roots.paths))
+    _find_nested(layout, roots)
+    # `git clone URL .` and project generators refuse a folder that holds anything.
+    empty = list(filter(_is_empty, roots))
+    for path in dict.fromkeys(places.controls(layout.repositories)):
+        if any(root in path.parents for root in empty):
+            layout.unmounted.append(path)
+        else:
+            layout.protect(path)
     for repository in layout.repositories:
         _protect_pointers(layout, repository)
     for marker in (root / ".git" for root in places.roots.paths):
@@ -152,6 +164,24 @@ def _open_workspace(layout: Layout, places: Places) -> None:
             layout.allow_writing(repository.common)
     layout.reveal(places.skills.paths)
     layout.hide(places.secrets.paths)
+
+
+def _is_empty(folder: Path) -> bool:
+    with suppress(OSError), os.scandir(folder) as entries:
+        return not any(entries)
+    return False
+
+
+def _find_nested(layout: Layout, roots: list[Path]) -> None:
+    """A mount would stop a command from removing its own clone, so a plain one gets none."""
+    layout.nested = sorted({git for root in roots for git in git_folders(root)})
+    for git in filter(layout.writable, layout.nested):
+        if (repository := Repository(git.parent, git, git)) in layout.repositories:
+            continue
+        if not suspects(git):
+            layout.plain.append(git)
+        elif len(layout.repositories) < MAX_NESTED:
+            layout.repositories.append(repository)
 
 
 def _protect_pointers(layout: Layout, repository: Repository) -> None:

@@ -5,7 +5,7 @@ import os
 import shutil
 import socket
 import sys
-from contextlib import ExitStack, closing
+from contextlib import AsyncExitStack, ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -59,8 +59,10 @@ async def run_sandboxed(call: Call, command: str, seconds: float = DEFAULT_SECON
     own_network = not (wide or MACOS)
     # With this machine's loopback allowed, the proxy must decide which loopback a request means.
     proxy_loopback = not wide and opens_loopback(seat.settings.config.network.allow_private)
-    with ExitStack() as stack:
-        notes = stack.enter_context(guarded(layout, places_of(seat).roots.paths, scratch.fixed))
+    async with AsyncExitStack() as stack:
+        guard = ExitStack()
+        notes = guard.enter_context(guarded(layout, places_of(seat).roots.paths, scratch.fixed))
+        stack.push_async_callback(asyncio.to_thread, guard.close)
         channel = stack.enter_context(closing(Channel()))
         listener = None if own_network else stack.enter_context(_loopback_listener())
         port = listener.getsockname()[1] if listener else _PROXY_PORT
@@ -102,6 +104,8 @@ def _plan(seat: Seat, wide: bool) -> tuple[Layout, Scratch, dict[str, str]]:
     layout.reveal([python, real(__file__).with_name("launcher.py"), scratch.fixed])
     env = scratch.identity_variables() | unattended(seat)
     if not wide:
+        if not any(name.lower() == "npm_config_userconfig" for name in env):
+            env |= scratch.npm_variables(places_of(seat).user / ".npmrc")
         if MACOS:
             layout.allow_writing(scratch.temp)
         env |= scratch.variables(scratch.temp if MACOS else Path("/tmp"))

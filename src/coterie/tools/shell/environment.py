@@ -1,6 +1,7 @@
 """The variables and private folders that a command gets."""
 
 import os
+import re
 import shutil
 import time
 from collections.abc import Mapping
@@ -13,6 +14,7 @@ from coterie.domain.settings import Secrets
 from coterie.domain.tools import Seat
 from coterie.tools.files.disk import replace_file
 from coterie.tools.places import real
+from coterie.tools.repository import small_text
 
 TEMP_DAYS = 7
 _UNATTENDED = {"GIT_TERMINAL_PROMPT": "0", "GIT_EDITOR": "true", "PAGER": "cat", "TERM": "dumb"}
@@ -23,6 +25,17 @@ _GIT_SETTINGS = {
     "gc.auto": "0",
     "maintenance.auto": "false",
 }
+# Looking for a newer version of itself would make each program ask for a host, or taint the task.
+_NO_UPDATE_CHECKS = {
+    "npm_config_update_notifier": "false",
+    "NO_UPDATE_NOTIFIER": "1",
+    "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+}
+# No `@` in a value, since a URL may hold a password.
+_NPM_SETTING = re.compile(
+    r"\s*((@[\w.-]+:)?registry|cafile|strict-ssl|ignore-scripts|audit|fund|before|min-release-age"
+    r"|save-exact|save-prefix|legacy-peer-deps|engine-strict|package-lock)\s*=[^@]*"
+)
 
 
 def scrubbed(environ: Mapping[str, str], secrets: Secrets) -> dict[str, str]:
@@ -77,8 +90,16 @@ class Scratch:
         """The system's git config ranks lowest, so any identity of the user's own wins."""
         return {"GIT_CONFIG_SYSTEM": str(self.fixed / "gitconfig")}
 
+    def npm_variables(self, npmrc: Path) -> dict[str, str]:
+        """`.npmrc` is hidden for its tokens, but it also says which registry to use."""
+        kept = "\n".join(filter(_NPM_SETTING.fullmatch, small_text(npmrc).splitlines()))
+        copy = self.fixed / "npmrc"
+        if kept != small_text(copy):
+            replace_file(copy, kept.encode())
+        return {"npm_config_userconfig": str(copy)}
+
     def variables(self, temp: Path) -> dict[str, str]:
-        variables = {
+        variables = _NO_UPDATE_CHECKS | {
             "TMPDIR": str(temp),
             "XDG_CACHE_HOME": str(self.cache),
             "PIP_CACHE_DIR": str(self.cache / "pip"),

@@ -1,25 +1,48 @@
 """Protection that a mount cannot give: for paths that do not exist yet, and for symlinks."""
 
 import fcntl
+import json
+import logging
 import os
-import re
 import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
+from coterie.domain.home import Home
 from coterie.tools.files.disk import replace_file
 from coterie.tools.repository import small_text
 from coterie.tools.sandbox.layout import Layout, is_placeholder
+from coterie.tools.sandbox.nested import CONFIGS, git_folders, harmless_part, suspects
 
-_SECTION = re.compile(r'\[(\w+)(?: "[^"\\]*")?\]')
-_SETTING = re.compile(r"(\w+) = [^\\]*")
-_HARMLESS = re.compile(
-    r"core\.(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode"
-    r"|symlinks|autocrlf)|extensions\.(objectformat|refstorage)|user\.(name|email)"
-    r"|remote\.(url|fetch)|branch\.(remote|merge)|init\.defaultbranch",
-    re.IGNORECASE,
-)
+
+@dataclass(frozen=True)
+class _Check:
+    """What to look at when a command has ended. It is on disk meanwhile, to outlast a crash."""
+
+    placeholders: list[str]
+    forbidden: list[str]  # These were absent, and must stay so.
+    links: dict[str, str]
+    plain: list[str]  # Each `.git` that was absent or ran no programs.
+    roots: list[str]  # A repository that appears below one must be plain too.
+    known: list[str]
+
+    def undo(self) -> list[str]:
+        paths = (self._up_to_symlink(Path(path)) for path in self.forbidden)
+        undone = [path for path in paths if not is_placeholder(path) and _set_aside(path)]
+        undone += [Path(link) for link, to in self.links.items() if _restore(Path(link), to)]
+        below = {str(git) for root in self.roots for git in git_folders(root)}
+        for git in map(Path, sorted({*self.plain, *below.difference(self.known)})):
+            # Through a symlink, this would change a repository that the command could not.
+            if os.path.lexists(git) and git.parent.resolve() == git.parent:
+                undone += _disarm(git)
+        return [f"{path} is protected, so the change to it was set aside." for path in undone]
+
+    def _up_to_symlink(self, path: Path) -> Path:
+        """A symlink that the command put on the way is set aside, rather than what it leads to."""
+        links = filter(os.path.islink, reversed(path.parents))
+        return next((up for up in links if any(Path(r) in up.parents for r in self.roots)), path)
 
 
 @contextmanager
@@ -29,16 +52,12 @@ def guarded(layout: Layout, roots: Iterable[Path], blank: Path) -> Iterator[list
     `blank` holds the empty `folder` and `file` that show in place of absent paths.
     """
     notes: list[str] = []
-    known = {repository.top for repository in layout.repositories}
-    markers = (root / ".git" for root in roots if root not in known)
-    new_markers = [git for git in markers if layout.writable(git) and git not in layout.links]
-    redirects = [found.common / "commondir" for found in layout.repositories]
-    redirects += [
-        path
-        for found in layout.repositories
-        if not os.path.lexists(path := found.own / "config.worktree")
-    ]
+    check = _plan_check(layout, list(filter(layout.writable, roots)))
     with ExitStack() as stack:
+        record = stack.enter_context(open(blank / f"{secrets.token_hex(8)}.check", "x"))
+        stack.callback(os.unlink, record.name)
+        fcntl.flock(record, fcntl.LOCK_EX)
+        print(json.dumps(vars(check)), file=record, flush=True)
         for path in layout.absent:
             is_file = bool(path.suffix) or path.name in ("config", ".gitconfig")
             try:
@@ -51,11 +70,49 @@ def guarded(layout: Layout, roots: Iterable[Path], blank: Path) -> Iterator[list
         try:
             yield notes
         finally:
-            undone = [path for path in redirects if _set_aside(path)]
-            undone += [link for link, target in layout.links.items() if _restore(link, target)]
-            for marker in filter(os.path.lexists, new_markers):
-                undone += _disarm(marker)
-            notes += (f"{path} is protected, so the change to it was set aside." for path in undone)
+            notes += check.undo()
+
+
+def finish_interrupted_checks(home: Home) -> None:
+    """Do for the commands of a process that was killed what it would have done when they ended."""
+    log = logging.getLogger(__name__)
+    for path in home.root.glob("agents/*/sandbox/fixed/*.check"):
+        try:
+            # A record that is gone, locked or still empty belongs to a process that is alive.
+            with suppress(FileNotFoundError, BlockingIOError), path.open() as record:
+                fcntl.flock(record, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                if not (os.fstat(record.fileno()).st_nlink and (text := record.read())):
+                    continue
+                path.unlink()
+                check = _Check(**json.loads(text))
+                for left in filter(is_placeholder, map(Path, check.placeholders)):
+                    with _placeholder(left, left.is_file()):
+                        pass
+                for note in check.undo():
+                    log.warning("After an interrupted command: %s", note)
+        except (OSError, ValueError) as error:
+            log.warning("Could not clean up after an interrupted command: %s", error)
+
+
+def _plan_check(layout: Layout, roots: list[Path]) -> _Check:
+    tops = {repository.top for repository in layout.repositories}
+    markers = (root / ".git" for root in roots if root not in tops)
+    plain = [git for git in markers if layout.writable(git) and git not in layout.links]
+    plain += layout.plain
+    forbidden = [*layout.unmounted, *(found.common / "commondir" for found in layout.repositories)]
+    forbidden += [
+        path
+        for found in layout.repositories
+        if not os.path.lexists(path := found.own / "config.worktree")
+    ]
+    return _Check(
+        placeholders=list(map(str, layout.absent)),
+        forbidden=list(map(str, forbidden)),
+        links={str(link): target for link, target in layout.links.items()},
+        plain=list(map(str, plain)),
+        roots=list(map(str, roots)),
+        known=list(map(str, layout.nested)),
+    )
 
 
 @contextmanager
@@ -107,27 +164,10 @@ def _disarm(git: Path) -> list[Path]:
     if git.is_symlink() or not git.is_dir():
         _set_aside(git)
         return [git]
-    hooks, config = git / "hooks", git / "config"
-    suspect = [git / "commondir", git / "config.worktree"]
-    if hooks.is_symlink() or any(hook.suffix != ".sample" for hook in hooks.glob("*")):
-        suspect.append(hooks)
-    undone = [path for path in suspect if _set_aside(path)]
-    text = "" if config.is_symlink() else small_text(config)
-    kept = "".join(_harmless_lines(text))
-    if os.path.lexists(config) and (not text or kept != text):
-        _set_aside(config)
-        replace_file(config, kept.encode())
-        undone.append(config)
+    undone = suspects(git)
+    for path in undone:
+        text = small_text(path) if path.name in CONFIGS and not path.is_symlink() else ""
+        _set_aside(path)
+        if kept := harmless_part(text):
+            replace_file(path, kept.encode())
     return undone
-
-
-def _harmless_lines(config: str) -> Iterator[str]:
-    section = ""
-    for line in config.removesuffix("\n").split("\n"):
-        if header := _SECTION.fullmatch(line.strip()):
-            section = header[1]
-            yield f"{line}\n"
-        elif (key := _SETTING.fullmatch(line.strip())) and _HARMLESS.fullmatch(
-            f"{section}.{key[1]}"
-        ):
-            yield f"{line}\n"
