@@ -2,9 +2,11 @@
 
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 
@@ -37,33 +39,41 @@ class Cluster:
 
     def __enter__(self) -> "Cluster":
         self._folder = Path(tempfile.mkdtemp(prefix="coterie-postgres-"))
-        self._data = self._folder / "data"
+        self._data, self._log = self._folder / "data", self._folder / "log"
         if self._user:
             shutil.chown(self._folder, self._user)
-        self._run("initdb", "-U", "coterie", "-A", "trust", "-E", "UTF8", "--no-locale", "-N")
+        options = ("-U", "coterie", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
+        if self._launch("initdb", *options).wait():
+            raise RuntimeError(self._log.read_text())
         with (self._data / "postgresql.conf").open("a") as conf:
             conf.writelines(f"{name} = '{value}'\n" for name, value in self._settings.items())
         self.start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        if (self._data / "postmaster.pid").exists():
-            self.stop("immediate")
+        self.stop("immediate")
         shutil.rmtree(self._folder)
 
     def start(self) -> None:
-        self._run("pg_ctl", "start", "-l", self._folder / "log")
+        """As a child rather than a daemon, so that Ctrl-C ends it too."""
+        self._process = self._launch("postgres")
+        while subprocess.run([binaries() / "pg_isready", "-qd", self.url]).returncode:
+            if self._process.poll() is not None:
+                raise RuntimeError(self._log.read_text())
+            time.sleep(0.02)
 
     def stop(self, mode: str = "fast") -> None:
         """`immediate` is a crash: the next start recovers from the log."""
-        self._run("pg_ctl", "stop", "-m", mode)
+        self._process.send_signal({"fast": signal.SIGINT, "immediate": signal.SIGQUIT}[mode])
+        self._process.wait()
 
-    def _run(self, program: str, *arguments: object) -> None:
-        subprocess.run(
-            [binaries() / program, "-D", self._data, *arguments],
-            user=self._user,
-            cwd=self._folder,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            check=True,
-        )
+    def _launch(self, program: str, *arguments: str) -> subprocess.Popen:
+        with self._log.open("ab") as log:
+            return subprocess.Popen(
+                [binaries() / program, "-D", self._data, *arguments],
+                user=self._user,
+                cwd=self._folder,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+            )
