@@ -1,0 +1,1 @@
+"""Serves an agent to an editor over the Agent Client Protocol."""
