@@ -80,10 +80,13 @@ async def _standing(worktree: Worktree) -> tuple[str, str] | None:
         if not tip and not worktree.git_dir:
             return None
         tip = tip or worktree.base
-        changes = (await git("diff-tree", "-r", "--shortstat", worktree.base, tip)).strip()
+        merged = await _is_merged(worktree, tip)
+        # A branch that began on another task's brings that one's changes too.
+        fork = None if merged else await Git(worktree.repository).answer("merge-base", "HEAD", tip)
+        changes = (await git("diff-tree", "-r", "--shortstat", fork or worktree.base, tip)).strip()
         if not worktree.finished:
             return "working", changes
-        return "merged" if await _is_merged(worktree, tip) else "unmerged", changes
+        return "merged" if merged else "unmerged", changes
     except Conflict as error:
         return "unreadable", str(error)
 
