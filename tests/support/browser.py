@@ -44,7 +44,7 @@ async def tab(browser, url, link=None):
         if link:
             await page.goto(link)
         yield page
-    assert not faults
+    assert not faults, faults
 
 
 async def violations(page):

@@ -13,6 +13,7 @@ from markupsafe import Markup
 from coterie.domain.settings import Config
 from coterie.queries import figures
 from coterie.queries.sidebar import COUNTED
+from coterie.queries.steps import gist_of
 from coterie.web.pages import markup, wording
 from coterie.web.pages.assets import static_url
 
@@ -46,7 +47,7 @@ class Templates:
             "visible": markup.visible,
             "snippet": markup.snippet,
             "member": lambda who: wording.member(config().agents, who),
-            "gist": wording.gist,
+            "gist": gist_of,
             "listing": wording.listing,
             "approval_parts": wording.approval_parts,
             "cost": figures.cost,

@@ -10,14 +10,13 @@ import msgspec
 from msgspec import Struct
 
 from coterie.domain.settings import AgentSettings
-from coterie.domain.tasks import OWNER, Ending, Reason, Status, Task, headline, is_person
+from coterie.domain.tasks import OWNER, Ending, Reason, Status, Task, is_person
 from coterie.domain.threads import RUNTIME
 from coterie.queries.steps import Step
 from coterie.queries.tasks import TaskView
 
 _HUES = 8
 _COMPARED_LINES = 2000
-_GIST = ("path", "command", "pattern", "url", "query", "title", "question", "task")
 _WAITS = {
     Reason.CHILDREN: "Waiting on teammates",
     Reason.DEPENDENCY: "Waiting on a card",
@@ -70,14 +69,6 @@ def spans(task: TaskView, until: float) -> list[tuple[str, float, float]]:
     """Its line in a timeline: all of its life, and over that each run."""
     runs = [("run", run.started_at, run.ended_at or until) for run in task.runs]
     return [("life", task.created_at, until), *runs]
-
-
-def gist(step: Step) -> str:
-    """The argument that says most about a call."""
-    given = step.arguments
-    text = next((v for v in (*map(given.get, _GIST), *given.values()) if isinstance(v, str)), "")
-    agent = given.get("agent") or given.get("assignee")
-    return headline(f"{agent}: {text}" if agent and agent != text else text)
 
 
 def listing(step: Step) -> tuple[str, str]:

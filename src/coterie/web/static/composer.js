@@ -34,7 +34,7 @@ export function setUpComposer(form) {
     attachments.clear();
     completion.close();
     remember();
-    document.querySelector(".scroller").scrollTop = 0;
+    document.querySelector(".scroller")?.scrollTo(0, 0);
   });
   if (matchMedia("(pointer: fine)").matches && !location.hash) box.focus();
 }
