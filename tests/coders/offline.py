@@ -20,6 +20,7 @@ from coterie.domain.events import Live
 from coterie.queries.projects import channels
 from coterie.tasks.sessions import entries_of
 from tests.fakes.provider import Call, Gate, HttpError, Reply, call
+from tests.fakes.provider_rules import Seen, Turn
 from tests.support.server import serving, wait_for
 from tests.support.team import eventually, running
 
@@ -369,3 +370,36 @@ async def test_claude_reads_by_the_policy_and_a_broken_stream_gives_one_reply(
         assert not {"Bash", "Write", "Edit"} & set(seen.tools)
         assert sum("Denied" in result for result in seen.results) == 2
         assert "in-plain" in everything(seen) and "in-netrc" not in everything(seen)
+
+
+@both
+async def test_without_a_sandbox_each_command_needs_approval(it, tmp_path, monkeypatch):
+    monkeypatch.setattr("coterie.tools.sandbox.wrapping._program", lambda: None)
+    script, command = Script(), "echo x >> log"
+    shell = it.shell(command) if isinstance(it, Claude) else it.team("shell", command=command)
+    script.then(it, does(shell), "Waiting.", "Done.")
+    async with running(tmp_path, script, agents={"lead": {"model": it.route}}) as team:
+        task_id = await team.say("Append")
+        await team.until(task_id, "waiting")
+        assert not (team.workspace / "log").exists()
+        assert "exec_command" not in team.fake.requests[0].tools
+        (item,) = await team.inbox()
+        await decide(team.core, item.id, True)
+        assert (await team.settled(task_id)).outcome.report() == "Done."
+        assert (team.workspace / "log").read_text() == "x\n"
+
+
+async def test_codex_gives_its_default_model_no_sub_agents(tmp_path, scratch_home, monkeypatch):
+    config, bodies = scratch_home / ".codex/config.toml", []
+    config.write_text(config.read_text().replace('model = "fake-coder"', ""))
+
+    def read_any(wire, raw, *_):
+        """That model's tools come in a form that the strict reader does not know."""
+        bodies.append(raw.decode())
+        body = json.loads(raw)
+        return Seen(wire, body["model"], "", [Turn("user")], [], None, body, raw, {})
+
+    monkeypatch.setattr("tests.fakes.provider.read_request", read_any)
+    async with running(tmp_path, agents={"lead": {"model": "codex"}}) as team:
+        assert (await team.ask("Hello")).outcome.report() == "ok"
+    assert "exec_command" in bodies[0] and "spawn_agent" not in bodies[0]

@@ -19,7 +19,8 @@ _DAY = 86_400
 _MOUNT_POINTS = (".git", ".agents", ".aws")
 # Each would act past the policy, the limits or the taint.
 FEATURES_OFF = (
-    "hooks", "plugins", "apps", "multi_agent", "goals", "memories", "browser_use", "computer_use",
+    "hooks", "plugins", "apps", "multi_agent", "multi_agent_v2",
+    "goals", "memories", "browser_use", "computer_use",
     "image_generation", "tool_suggest", "shell_snapshot", "skill_mcp_dependency_install",
     "unbounded_connection_retries",
 )  # fmt: skip
@@ -88,6 +89,7 @@ def overrides(
         "permissions": {NAME: {"filesystem": files, "network": {"enabled": False}}},
         "projects": {folder: {"trust_level": "untrusted"} for folder in folders},
         "mcp_servers": others | {NAME: team},
+        "agents.enabled": False,  # Some models get sub-agents whatever the features say.
         "web_search": "disabled",
         "features.shell_tool": own_tools,
         "features.view_image": own_tools,

@@ -5,7 +5,6 @@ import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.util import find_spec
-from pathlib import Path
 
 
 @dataclass(frozen=True)
@@ -25,9 +24,9 @@ class Program:
         if installed := self.installed(environ):
             return installed
         spec = find_spec(self.package)
-        return (
-            shutil.which(Path(spec.origin).parent / self.bundled) if spec and spec.origin else None
-        )
+        if not (spec and spec.origin):
+            return None
+        return shutil.which(os.path.join(os.path.dirname(spec.origin), self.bundled))
 
     @property
     def missing(self) -> str:
