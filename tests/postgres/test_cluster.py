@@ -12,9 +12,10 @@ import pytest
 from bench.cluster import faults
 from coterie.actions.approvals import decide
 from coterie.actions.control import stop
-from coterie.app.application import load_settings, open_core
+from coterie.app.application import load_settings, open_core, open_worker
 from coterie.app.server import open_server
 from coterie.config.serving import server_url
+from coterie.domain.errors import Invalid
 from coterie.domain.events import Live
 from coterie.domain.models import Delta
 from coterie.worker.cluster.pins import LABELS
@@ -199,12 +200,29 @@ async def test_a_corrected_pin_frees_the_tasks_that_it_stranded(company):
     assert (await front.settled(task)).status == "done"
 
 
+@pytest.mark.parametrize("pins", [{"laed": "box"}, {"~/shop": "box"}, {"lead": "a,b"}])
+async def test_a_pin_that_could_never_apply_is_refused(company, pins):
+    with pytest.raises(Invalid, match=r"workers\.pins"):
+        await company.open(lambda seen: "ok", workers={"pins": pins})
+
+
+async def test_a_terminals_request_runs_in_its_own_process_and_folder(company):
+    script = play({"Go": [[delegate(f"Part {n}") for n in range(4)]], "Part": ["done"]})
+    front = await company.open(script, agents={"lead": {"workspace": None}})
+    await company.worker()
+    async with open_worker(front.core, adopted_only=True) as terminal:
+        task = await front.say("Go", origin=str(front.workspace))
+        await terminal.worker.adopt(task)
+        assert (await front.settled(task)).status == "done"
+        assert await ran_on(front) == {terminal.worker.id}
+        assert (await front.ask("Part", "web:other")).status == "done"
+        assert len(await ran_on(front)) == 2
+
+
 async def test_a_worktree_keeps_its_task_to_the_home_that_has_it(company):
     gate = Gate()
     steps = [call("write_file", path="a", content="x"), Reply("done", hold=gate)]
-    front = await company.open(
-        play({"Go": [delegate("Edit", worktree=True)], "Edit": steps})
-    )
+    front = await company.open(play({"Go": [delegate("Edit", worktree=True)], "Edit": steps}))
     for command in (
         "init -q",
         "-c user.name=t -c user.email=t@example.com commit -qm0 --allow-empty",

@@ -57,6 +57,17 @@ class _Checks:
         self._network()
         self._timezone()
         self._names()
+        self._pins()
+
+    def _pins(self) -> None:
+        agents = [*self.config.agents, BUTLER]
+        for pinned, label in self.config.workers.pins.items():
+            key = ("workers", "pins", pinned)
+            if not pinned.startswith("/") and pinned not in agents:
+                hint = suggest(pinned, agents)
+                self.check(key, f"Pin an agent, or a folder by its absolute path. {hint}")
+            elif not label.strip() or "," in label:
+                self.check(key, "Give one label, such as the name of the worker's host.")
 
     def _names(self) -> None:
         config = self.config

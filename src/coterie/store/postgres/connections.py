@@ -55,6 +55,7 @@ class Server:
         always = {
             "application_name": "coterie",
             "tcp_user_timeout": f"{STATEMENT_SECONDS}s",
+            "tcp_keepalives_idle": "30s",  # Or a firewall may drop an idle one without a word.
             # Plans are cached, and one made while a table was empty would scan it for ever.
             "enable_seqscan": "off",
             "jit": "off",

@@ -9,7 +9,7 @@ import contextlib
 import logging
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -172,7 +172,7 @@ class Writer:
     def _run(self, sql: str, arguments: Sequence[Any]) -> list[Row]:
         return self.wait(lambda connection: fetch(connection, sql, arguments))
 
-    def wait(self, work: Callable[[asyncpg.Connection], Any]) -> Any:
+    def wait(self, work: Callable[[asyncpg.Connection], Awaitable[T]]) -> T:
         """From inside a change: await `work` on the connection of its transaction."""
         try:
             return wait(work(self.connection))
