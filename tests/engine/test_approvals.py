@@ -1,5 +1,8 @@
 """Modes, approvals, questions and reviewers, through the runner."""
 
+import re
+from functools import partial
+
 import pytest
 
 from coterie.actions.approvals import answer, decide, forget_rule
@@ -7,9 +10,13 @@ from coterie.actions.control import steer, stop
 from coterie.config.edit import Set, edit
 from coterie.domain.approvals import Approval
 from coterie.domain.errors import Conflict, Invalid
-from coterie.domain.tasks import OWNER, Request, Spec
+from coterie.domain.tasks import OWNER, Ending, Outcome, Reason, Request, Spec, Wait
 from coterie.queries.inbox import saved_rules
 from coterie.tasks.opening import open_task
+from coterie.tasks.settling import cancel, settle
+from coterie.tasks.waiting import wait
+from coterie.tools.shell import proxy
+from coterie.tools.web.guard import AddressGuard
 from tests.engine.scripts import (
     answer_to,
     crash,
@@ -21,7 +28,9 @@ from tests.engine.scripts import (
     write,
 )
 from tests.fakes.provider import Gate, HttpError, Reply, call
+from tests.support.outside import need_program
 from tests.support.sites import serving
+from tests.support.team import eventually
 
 ASKS = {"lead": {"permission": "ask"}}
 WRITES = play({"Go": [write("note")], "Twice": [write("note", "1"), write("note", "2")]})
@@ -256,3 +265,71 @@ async def test_a_command_that_leaves_the_sandbox_shows_itself_whole(start):
     assert item.text.endswith(f"\n````\n{command}\n````")
     await decide(team.core, item.id, True)
     assert (await team.settled(task_id)).outcome.text == "```\nhidden"
+
+
+async def test_an_approved_call_does_not_wait_for_the_rest_of_its_reply(start):
+    gate = Gate()
+    calls = [delegate("Child"), write("../first"), write("../second")]
+    team = await start(play({"Go": [calls], "Child": [Reply("late", hold=gate)]}))
+    task_id = await team.say("Go")
+    await team.until(task_id, "waiting")
+    for item in sorted(await team.inbox(), key=lambda item: item.seq):
+        await decide(team.core, item.id, True)
+        await eventually((team.workspace.parent / re.findall("first|second", item.text)[0]).exists)
+    gate.release()
+    assert (await team.settled(task_id)).outcome.text.startswith("late | Wrote")
+    assert len(team.fake.requests) == 3
+
+
+async def test_an_approval_given_as_the_run_ends_is_not_slept_through(start):
+    team = await start()
+    approval = Approval(rules=(), reason="", preview="")
+    request = Request(
+        to=OWNER, brief="?", kind="approval", spec=Spec(agent="lead", approval=approval)
+    )
+
+    def race(tx):
+        task, *asked = (open_task(tx, key, request, "lead") for key in "abc")
+        settle(tx, asked[0].id, Outcome(Ending.ANSWERED))
+        status = wait(tx, task, Wait(Reason.PERSON, on=tuple(each.id for each in asked))).status
+        cancel(tx, task.id, "Over")
+        return status
+
+    assert await team.core.engine.write(race) == "queued"
+
+
+@pytest.mark.parametrize("permission", ["workspace", "ask"])
+@pytest.mark.parametrize(
+    ("answer", "asks"), [("once", 4), ("request", 2), ("always", 1), ("decline", 4)]
+)
+async def test_a_commands_new_host_is_an_approval(start, monkeypatch, permission, answer, asks):
+    async def lookup(host, port):
+        return ["127.0.0.1"]
+
+    need_sandbox()
+    need_program("curl")
+    monkeypatch.setattr(proxy, "AddressGuard", partial(AddressGuard, lookup=lookup))
+    async with serving({"/": "Hello"}) as site:
+        fetch = shell(f"echo tried; curl -sf http://docs.test:{site.port}/")
+        team = await start(
+            play({"Go": [fetch, fetch]}),
+            agents={"lead": {"permission": permission}},
+            network={"allow_private": [site.address]},
+        )
+        hosts = 0
+        for _ in range(2):
+            task_id = await team.say("Go")
+            while not (task := await team.task(task_id)).status.settled:
+                await team.idle()
+                for item in await team.inbox():
+                    if "tried to reach docs.test" not in item.text:
+                        await decide(team.core, item.id, True)
+                        continue
+                    if not hosts:
+                        await crash(team)
+                    hosts += 1
+                    yes = answer != "decline"
+                    await decide(team.core, item.id, yes, answer if yes else "once")
+    assert hosts == asks and len(site.seen) == 4 * yes and task.tainted == yes
+    assert task.outcome.text == ("tried\nHello" if yes else "tried\n[Exit code 22.]\nDeclined.")
+    assert team.core.config.network.allow_hosts == ("docs.test",) * (answer == "always")

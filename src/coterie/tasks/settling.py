@@ -140,7 +140,8 @@ def _release_waiters(tx: Tx, task: Task) -> list[Task | None]:
             why = f"It depends on {task.id}, which is {task.status}. Retry that, then this."
             if get_task(tx, waiter_id).waiting_on is Reason.DEPENDENCY:
                 blocked.append(_close(tx, waiter_id, Outcome(Ending.BLOCKED, error=why), False))
-        elif not still_waits(tx, waiter_id):
+        elif (task.spec.approval and not dependency) or not still_waits(tx, waiter_id):
+            # An approved call runs now, whatever else its reply still waits for.
             for waiter in select_tasks(tx, "id = ? AND status = 'waiting'", waiter_id):
                 move(tx, waiter, Status.QUEUED)
     return blocked

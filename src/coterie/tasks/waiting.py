@@ -6,12 +6,12 @@ from coterie.domain.errors import Conflict
 from coterie.domain.tasks import Reason, Status, Task, Wait
 from coterie.domain.threads import RUNTIME
 from coterie.store.database import Reader, Tx
-from coterie.tasks.rows import end_run, move, select_tasks
+from coterie.tasks.rows import end_run, find_task, move, select_tasks
 from coterie.threads.messages import post
 
 
 def wait(tx: Tx, task: Task, until: Wait) -> Task:
-    """End the task's run. If all that it waits for has happened, it is queued at once."""
+    """End the task's run. It is queued at once if all that it waits for, or an approval, is in."""
     unsettled = [
         target
         for target in until.on
@@ -19,7 +19,9 @@ def wait(tx: Tx, task: Task, until: Wait) -> Task:
     ]
     add_waits(tx, task, unsettled)
     end_run(tx, task, "waiting")
-    if not unsettled and (until.on or until.until is None):
+    settled = set(until.on).difference(unsettled)
+    decided = unsettled and any(_is_approval(tx, target) for target in settled)
+    if decided or (not unsettled and (until.on or until.until is None)):
         return move(tx, task, Status.QUEUED, crashes=0)
     if until.until and until.reason in (Reason.QUOTA, Reason.BUDGET) and task.thread_id:
         # One notice serves all the tasks of a request that wait for the same reset.
@@ -65,6 +67,11 @@ def due(db: Reader) -> list[Task]:
 def wake_due(tx: Tx) -> None:
     for task in sorted(due(tx), key=lambda task: task.seq):
         move(tx, task, Status.QUEUED)
+
+
+def _is_approval(db: Reader, task_id: str) -> bool:
+    task = find_task(db, task_id)
+    return bool(task and task.spec.approval)
 
 
 def _reaches(db: Reader, start: str, goal: str) -> bool:
