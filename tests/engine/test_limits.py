@@ -155,3 +155,16 @@ async def test_a_daily_cap_pauses_one_agent_until_midnight_and_says_so(start, ca
     assert {name: spent.usd for name, spent in by_agent.items()} == pytest.approx(
         {"lead": 0.199, "other": 0.0995}
     )
+
+
+@pytest.mark.parametrize("cap", [{"daily_tokens": 10_000}, {"daily_usd": 0.4}], ids=str)
+async def test_one_long_reply_cannot_pass_a_daily_cap(start, cap):
+    team = await start(
+        lambda seen: Reply("ok", usage=(seen.tokens, seen.max_tokens or 50_000)),
+        agents={"lead": cap},
+        models={"m": PRICED["m"] | {"max_output": 50_000}},
+    )
+    task = await team.ask("One")
+    spent = await team.core.db.read(lambda db: spent_on_request(db, task.id))
+    share = spent.tokens / 10_000 if "daily_tokens" in cap else spent.usd / 0.4
+    assert 0.8 < share <= 1

@@ -54,13 +54,14 @@ def reserve(tx: Tx, task: Task, quote: Quote, config: Config) -> int | Breach | 
     by_tokens = max_tokens - tokens - held_tokens - quote.input
     by_usd = _affordable(quote, max_usd - usd - held_usd)
     output = min(quote.output, by_tokens, by_usd)
-    result: int | Breach | Contended | Wait = output
+    result: int | Breach | Contended | Wait
     if output < quote.output and held_tokens:
         result = Contended()
     elif output < min(quote.output, _USEFUL_OUTPUT):
         result = Breach("tokens", max_tokens) if by_tokens <= by_usd else Breach("usd", max_usd)
-    elif daily := _daily_cap(tx, task, quote, output, config):
-        result = daily
+    else:
+        result = _within_daily_cap(tx, task, quote, output, config)
+    output = result if isinstance(result, int) else 0
     cost = quote.input * quote.input_price + output * quote.output_price
     reserved = (quote.input + output, cost) if isinstance(result, int) else (0, 0.0)
     tx.execute(
@@ -138,14 +139,14 @@ def _affordable(quote: Quote, usd: float) -> int:
     return quote.output if left >= 0 or not quote.input_price else 0
 
 
-def _daily_cap(
+def _within_daily_cap(
     db: Reader, task: Task, quote: Quote, output: int, config: Config
-) -> Wait | Contended | None:
+) -> int | Wait | Contended:
     agent, grant = config.agents.get(task.spec.agent), task.spec.grant
     max_usd = (agent and agent.daily_usd) or grant.daily_usd
     max_tokens = (agent and agent.daily_tokens) or grant.daily_tokens
     if not (max_usd or max_tokens):
-        return None
+        return output
     zone = ZoneInfo(config.timezone) if config.timezone else None
     today = datetime.fromtimestamp(db.now, zone).replace(hour=0, minute=0, second=0, microsecond=0)
     ((tokens, usd),) = db.rows(
@@ -154,17 +155,14 @@ def _daily_cap(
         *(today.timestamp(), task.spec.agent),
     )
     held_tokens, held_usd = _held(db, task, "agent", task.spec.agent)
-    tokens, usd = int(tokens or 0) + quote.input, (usd or 0.0) + quote.input * quote.input_price
-
-    def over(more_tokens: int, more_usd: float) -> bool:
-        return bool(
-            (max_tokens and tokens + more_tokens > max_tokens)
-            or (max_usd and usd + more_usd > max_usd)
-        )
-
-    if held_tokens and over(held_tokens + output, held_usd + output * quote.output_price):
+    left = output
+    if max_tokens:
+        left = min(left, max_tokens - int(tokens or 0) - held_tokens - quote.input)
+    if max_usd:
+        left = min(left, _affordable(quote, max_usd - (usd or 0.0) - held_usd))
+    if left < output and held_tokens:
         return Contended()
-    if over(0, 0.0):
+    if left < min(output, _USEFUL_OUTPUT):
         detail = f"{task.spec.agent} reached its daily cap. It continues at midnight."
         return Wait(Reason.BUDGET, until=(today + timedelta(days=1)).timestamp(), detail=detail)
-    return None
+    return left
