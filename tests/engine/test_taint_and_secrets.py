@@ -159,3 +159,26 @@ async def test_no_secret_reaches_storage_logs_or_prompts(start, caplog):
     assert SECRET not in stored
     await team.ask("See", files=[File("keys.txt", "text/plain", SECRET.encode())])
     assert SECRET not in caplog.text + str([seen.raw for seen in team.fake.requests])
+
+
+@pytest.mark.parametrize("wire", ["openai", "anthropic"])
+async def test_a_secret_that_the_model_writes_is_neither_stored_nor_used(start, wire):
+    reply = Reply(f"It is {SECRET}", reasoning=SECRET, calls=[write("a", SECRET), write("b")])
+    team = await start(play({"Go": [reply]}), wire=wire)
+    await edit(team.core.settings, Secret("SHOP_KEY", SECRET))
+    assert (await answer_to(team, "Go")).startswith("Not run")
+    assert [path.name for path in team.workspace.iterdir()] == ["b"]
+    for table in ("entries", "events"):
+        rows = await team.core.db.read(lambda db, t=table: db.rows(f"SELECT * FROM {t}"))
+        assert rows and SECRET not in repr(list(map(tuple, rows)))
+
+
+async def test_rewriting_a_file_does_not_replace_its_secret_with_the_mask(start):
+    def rewrite(seen):
+        return write(".env", seen.results[0].split("\t")[-1] + "\nDEBUG=1\n")
+
+    team = await start(play({"Go": [call("read_file", path=".env"), rewrite]}))
+    await edit(team.core.settings, Secret("SHOP_KEY", SECRET))
+    (team.workspace / ".env").write_text(f"KEY={SECRET}\n")
+    text = await answer_to(team, "Go")
+    assert (team.workspace / ".env").read_text() == f"KEY={SECRET}\n" and "edit_file" in text

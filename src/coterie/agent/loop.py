@@ -6,9 +6,10 @@ from msgspec.structs import replace
 
 from coterie.agent.compaction import compact, is_full
 from coterie.agent.prompts import build_prompt
-from coterie.domain.entries import Assistant, User
+from coterie.domain.entries import Assistant, Entry, ToolResult, User
 from coterie.domain.execution import Job
 from coterie.domain.models import ContextOverflow, EmptyReply, ModelError, Models
+from coterie.domain.settings import Secrets
 from coterie.domain.tasks import Ending, Outcome, Wait
 from coterie.domain.transcript import Progress, Transcript
 
@@ -36,7 +37,8 @@ class AgentLoop:
             except ModelError as error:
                 kind = Ending.EMPTY if isinstance(error, EmptyReply) else Ending.ERROR
                 return Outcome(kind, error.partial, str(error))
-            journal.record(_with_unique_ids(reply, journal.transcript))
+            reply = _with_unique_ids(reply, journal.transcript)
+            journal.record(*_without_secrets(reply, job.seat.settings.secrets))
 
     async def _ask_model(self, job: Job) -> Assistant:
         journal, window = job.journal, job.window
@@ -74,6 +76,19 @@ def _nudge(job: Job) -> User:
     if job.journal.progress.cut_short:
         return User("[Your reply was cut off. Continue exactly where it stopped.]")
     return User(f"[Now go on with this earlier request: {job.seat.task.brief[:300]}]")
+
+
+def _without_secrets(reply: Assistant, secrets: Secrets) -> list[Entry]:
+    """A call that held a secret is refused: run as stored, it would put the mask in its place."""
+    redact = secrets.redact
+    calls = tuple(replace(call, arguments=redact(call.arguments)) for call in reply.calls)
+    clean = replace(reply, text=redact(reply.text), reasoning=redact(reply.reasoning), calls=calls)
+    if clean == reply:
+        return [reply]
+    why = "Not run: its arguments held one of the owner's secrets. Do it without that value."
+    refused = [ToolResult(call.id, why, error=True) for call in calls if call not in reply.calls]
+    # Signed reasoning cannot be edited, so it is left out, as after a change of model.
+    return [replace(clean, native=None), *refused]
 
 
 def _with_unique_ids(reply: Assistant, transcript: Transcript) -> Assistant:

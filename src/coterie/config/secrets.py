@@ -8,9 +8,9 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from coterie.config.mistakes import ConfigError, Mistake
+from coterie.domain.settings import REDACTED
 
 VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
-REDACTED = "[redacted]"
 
 _SECRET_NAME = re.compile(
     r"(^|_)(API_?KEY|KEY|TOKEN|PAT)$|(^|_)SECRET(_|$)|PASS(WORD|WD|PHRASE)$", re.IGNORECASE

@@ -215,6 +215,9 @@ class Config(Struct, frozen=True, kw_only=True):
         return {name: agent for name, agent in self.agents.items() if not agent.archived}
 
 
+REDACTED = "[redacted]"
+
+
 class Secrets(Protocol):
     """The environment over `.env`."""
 

@@ -13,7 +13,7 @@ from weakref import WeakValueDictionary
 from msgspec.structs import replace
 
 from coterie.domain.approvals import Approval
-from coterie.domain.settings import Permission
+from coterie.domain.settings import REDACTED, Permission
 from coterie.domain.tools import Call, Intent, Returned, Risk, ToolError
 from coterie.tools.define import tool
 from coterie.tools.files import editing
@@ -71,7 +71,13 @@ class FileTools:
         """Create or replace a file."""
 
         def write() -> str:
-            data = editing.encoded(editing.rewritten(editing.load_or_empty(target), content))
+            before, secrets = editing.load_or_empty(target), call.seat.settings.secrets
+            if REDACTED in content and secrets.redact(before) != before:
+                raise ToolError(
+                    f"{path} holds a secret, which you see as {REDACTED}. Writing that would "
+                    "destroy it. Use edit_file on the other lines."
+                )
+            data = editing.encoded(editing.rewritten(before, content))
             replace_file(target, data)
             return f"Wrote {len(data):,} bytes to {path}."
 
