@@ -27,7 +27,7 @@ def test_agents_are_listed_with_what_is_ignored_or_unreadable(tmp_path):
         folder.mkdir(parents=True)
         (folder / "critic.md").write_text(
             "---\ndescription: Finds \x1b[2Jfaults\ntools: Read, Grep\n"
-            "model: opus\ncolor: red\n---\nx"
+            "model: opus\ncolor: red\ndisallowedTools: Bash\n---\nx"
         )
         (folder / "broken.md").write_text("---\nname: broken\n")
         listed = coterie("agents", "list", "--json")
@@ -41,6 +41,8 @@ def test_agents_are_listed_with_what_is_ignored_or_unreadable(tmp_path):
         "tools": ["read_file", "grep"],
         "model": "opus",
         "ignored": ["color", "model"],
+        "disallowed": ["shell"],
+        "read_only": False,
     }
     assert agents["lead"]["tools"] is None
     assert "broken.md" in listed.stderr

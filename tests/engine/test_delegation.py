@@ -190,3 +190,13 @@ async def test_a_childs_long_report_arrives_as_an_excerpt(start):
     team = await start(delegating(Reply("x" * 100_000)))
     text = await answer_to(team, "Go")
     assert len(text) <= 30_000 and "read_output(" in text
+
+
+@pytest.mark.parametrize("toolsets", [None, ["core"]])
+async def test_an_agent_files_skills_are_loaded_for_it(start, toolsets):
+    team = await start(delegating("Done", agent="shipper", toolsets=toolsets))
+    put(team.home / "skills/deploy/SKILL.md", "---\ndescription: Ships\n---\nTag, then push.")
+    put(team.workspace / ".claude/agents/shipper.md", "---\nskills:\n  - deploy\n---\nShip.")
+    await answer_to(team, "Go")
+    system = asked(team, "Child")[0].system
+    assert ("Tag, then push." in system) == (toolsets is None)

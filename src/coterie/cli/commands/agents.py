@@ -17,6 +17,7 @@ from coterie.config.agent_export import export_agent, import_agent, read_export
 from coterie.config.agent_files import choose_model
 from coterie.config.disk import MAX_BYTES
 from coterie.domain.errors import Invalid
+from coterie.domain.settings import Permission
 
 
 class Listed(Struct, frozen=True):
@@ -26,6 +27,8 @@ class Listed(Struct, frozen=True):
     tools: tuple[str, ...] | None  # None is all that its toolsets, or its caller, have.
     model: str | None  # As its definition gives it.
     ignored: tuple[str, ...] = ()
+    disallowed: tuple[str, ...] = ()
+    read_only: bool = False
 
 
 @click.group("agents", cls=ListingGroup)
@@ -44,7 +47,10 @@ async def list_agents(core: Core, as_json: bool) -> None:
     """
     config, roster = core.config, await core.agent_files.roster(Path(current_folder()))
     listed = [
-        Listed(agent.name, agent.description, str(core.home.config), None, agent.model)
+        Listed(
+            *(agent.name, agent.description, str(core.home.config), None, agent.model),
+            read_only=agent.permission is Permission.READ_ONLY,
+        )
         for agent in config.team.values()
     ]
     runs_on = {agent.name: agent.model for agent in listed}
@@ -59,9 +65,8 @@ async def list_agents(core: Core, as_json: bool) -> None:
         unmapped = choose_model(agent, config, hum_model=None).unresolved
         problems += [why for why in choice.unresolved if why not in unmapped]
         ignored = (*agent.ignored, "model") if unmapped else agent.ignored
-        listed.append(
-            Listed(agent.name, agent.description, agent.source, agent.tools, agent.model, ignored)
-        )
+        about = (agent.name, agent.description, agent.source, agent.tools, agent.model)
+        listed.append(Listed(*about, ignored, agent.disallowed, agent.read_only))
     show_listing(
         listed,
         as_json,
