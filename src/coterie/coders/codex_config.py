@@ -16,7 +16,7 @@ from coterie.tools.shell.environment import Scratch
 from coterie.tools.shell.upkeep import guarded
 
 _DAY = 86_400
-_MOUNT_POINTS = (".git", ".agents", ".aws")
+_MOUNT_POINTS = (".git", ".codex", ".agents", ".aws")
 # Each would act past the policy, the limits or the taint.
 FEATURES_OFF = (
     "hooks", "plugins", "apps", "multi_agent", "multi_agent_v2",
