@@ -23,6 +23,18 @@ CLAIMABLE = f"""{_TURN_IN_SESSION}
         WHERE other.pool = tasks.pool AND other.status = 'running'))
 """
 
+# Steps from one pool's name to the next, so a full pool costs the same however long its queue is.
+_POOLS_WITH_ROOM = """
+    WITH RECURSIVE pools (name) AS (
+        SELECT min(pool) FROM tasks WHERE status = 'queued' AND pool > ''
+        UNION ALL SELECT (SELECT min(pool) FROM tasks WHERE status = 'queued' AND pool > name)
+        FROM pools WHERE name IS NOT NULL)
+    SELECT name FROM pools
+    WHERE (SELECT count(*) FROM tasks WHERE status = 'running' AND pool = name) < (
+        SELECT pool_size FROM tasks WHERE status = 'queued' AND pool = name
+        ORDER BY priority DESC, seq LIMIT 1)
+"""
+
 
 def claimable(db: Reader, task_id: str, labels: Sequence[str] = ()) -> Task | None:
     """The task, if it is next in its session and its pool has room."""
@@ -35,11 +47,13 @@ def all_claimable(
 ) -> list[str]:
     among = [*roots, ""] if roots is not None else []
     only = f"AND root_id IN ({marks(among)})" if among else ""
-    return db.column(
-        f"SELECT id FROM tasks WHERE {CLAIMABLE} {only} {_pinned_to(labels)}"
-        " ORDER BY priority DESC, seq LIMIT ?",
-        *(*among, *labels, limit),
-    )
+    ready = f"SELECT id FROM tasks WHERE {CLAIMABLE} {only} {_pinned_to(labels)}"
+    if not any(
+        db.row(f"{ready} AND {where} LIMIT 1", *among, *labels)
+        for where in ("pool IS NULL", f"pool IN ({_POOLS_WITH_ROOM})")
+    ):
+        return []
+    return db.column(f"{ready} ORDER BY priority DESC, seq LIMIT ?", *among, *labels, limit)
 
 
 def _pinned_to(labels: Sequence[str]) -> str:

@@ -46,8 +46,7 @@ CREATE UNIQUE INDEX one_run_per_session ON tasks (session_id) WHERE status = 'ru
 CREATE INDEX running_in_pool ON tasks (pool) WHERE status = 'running' AND pool IS NOT NULL;
 CREATE INDEX queued_in_order ON tasks (priority DESC, seq) WHERE status = 'queued';
 CREATE INDEX queued_in_session ON tasks (session_id, seq) WHERE status = 'queued';
-CREATE INDEX queued_in_pool ON tasks (pool, priority DESC, seq)
-    WHERE status = 'queued' AND pool IS NOT NULL;
+CREATE INDEX queued_in_pool ON tasks (pool, priority DESC, seq) WHERE status = 'queued';
 CREATE INDEX inbox ON tasks (seq) WHERE status = 'waiting' AND session_id IS NULL;
 CREATE INDEX waiting_until ON tasks (wake_at) WHERE wake_at IS NOT NULL;
 CREATE INDEX unsettled_in_thread ON tasks (thread_id, seq) WHERE settled_at IS NULL;
