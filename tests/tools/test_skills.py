@@ -172,3 +172,9 @@ async def test_a_workspace_that_holds_the_home_gets_no_secret_through_a_link(
     assert "hunter2" not in await skills.briefing(seat) + workspace_instructions(tmp_path)
     with pytest.raises(ToolError, match="private file"):
         await use(skills, seat, "skill", name="top", file="home/.env")
+
+
+async def test_terminal_colours_are_no_part_of_a_skill(skills, seat):
+    coloured = "".join(f"\x1b[1;32m{line}\x1b[0m\n" for line in PDF.splitlines())
+    (add(seat.home.skills, "folder") / "SKILL.md").write_text(coloured)
+    assert (await skills.briefing(seat)).endswith("\n- pdf: Fill in forms.")

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from coterie.domain.errors import Invalid
 
+_COLOUR = re.compile(r"\x1b\[[0-9;:]*[mK]")  # Copied from a terminal.
 _OPENING = re.compile(r"\s*-{3,}[ \t]*\n")
 _CLOSING = re.compile(r"^(?:-{3,}|\.\.\.)[ \t]*$", re.MULTILINE)
 _LATE_OPENING = re.compile(r"^---[ \t]*\n(?:name|description):", re.MULTILINE)
@@ -57,6 +58,7 @@ def split(text: str, known: Collection[str]) -> tuple[list[Field], str] | None:
 
     Inside a description that runs on over unindented lines, only a `known` key starts a field.
     """
+    text = _COLOUR.sub("", text)
     if not (opening := _OPENING.match(text)):
         if (late := _LATE_OPENING.search(text, 0, 300)) and "```" not in text[: late.start()]:
             raise Invalid("The front matter must come first. Remove what is above its '---'.")
