@@ -49,7 +49,8 @@ async def test_nothing_found(search, provider):
 async def test_failures_name_the_next_step(search):
     assert "search.provider" in (await search("default", "coffee")).text
     assert "search.key_env" in (await search("tavily", key="wrong")).text
-    assert "SUBSCRIPTION_TOKEN_INVALID" in (await search("brave", key="wrong")).text
+    assert "search.key_env" in (await search("brave", key="wrong")).text
+    assert "plan" in (await search("tavily", handler=answer(status=432))).text
     forbidden = await search("searxng", handler=answer(status=403))
     assert forbidden.error and forbidden.outside and "search.formats" in forbidden.text
     with pytest.raises(ToolError, match="set KEY in"):
@@ -64,3 +65,12 @@ async def test_the_key_follows_no_redirect(search):
     async with serving() as other:
         assert (await search("brave", handler=redirect(other.url()))).error
         assert other.seen == []
+
+
+async def test_a_search_over_https_goes_through_the_proxy(tmp_path, monkeypatch):
+    async with serving() as proxy, serving() as service:
+        for name, value in (("https_proxy", proxy.url()), ("no_proxy", "")):
+            monkeypatch.setenv(name, value)
+        settings = SearchSettings(provider="searxng", base_url=f"https://{service.address}")
+        await use(WebTools(), make_seat(tmp_path, search=settings), "web_search", query="tea")
+        assert len(proxy.seen) == 1

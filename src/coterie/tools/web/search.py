@@ -16,6 +16,7 @@ _KEY_NAMES = {"brave": "BRAVE_API_KEY", "tavily": "TAVILY_API_KEY"}
 _ADVICE = {
     401: "Check the key that search.key_env names.",
     429: "Its rate limit was reached; try again later.",
+    **dict.fromkeys((432, 433), "The owner's plan has reached its limit."),  # Tavily's.
 }
 Shape = TypeVar("Shape")
 
@@ -74,7 +75,7 @@ async def search(query: str, settings: SearchSettings, secrets: Secrets) -> list
 async def _ask(provider: str, shape: type[Shape], method: str, url: str, **options: Any) -> Shape:
     try:
         async with (
-            aiohttp.ClientSession() as session,
+            aiohttp.ClientSession(trust_env=url.startswith("https:")) as session,
             # A redirect would carry the key to another host.
             session.request(method, url, allow_redirects=False, **options) as response,
         ):
@@ -85,6 +86,8 @@ async def _ask(provider: str, shape: type[Shape], method: str, url: str, **optio
         advice = _ADVICE.get(response.status, "")
         if (provider, response.status) == ("searxng", 403):
             advice = "Add json to search.formats in its settings.yml."
+        elif b"SUBSCRIPTION_TOKEN_INVALID" in body:  # Brave's 422, which has other causes too.
+            advice = _ADVICE[401]
         detail = body[:300].decode(errors="replace")
         raise RemoteError(f"{provider} answered HTTP {response.status}. {advice}\n{detail}")
     try:
