@@ -181,7 +181,9 @@ async def test_overload_and_lost_storage_ask_for_a_retry(tmp_path, monkeypatch):
     async with in_process(
         tmp_path, lambda seen: Reply("ok", hold=gate), workers={"max_queued": 1}
     ) as team:
-        await say(team), await say(team)
+        await say(team)
+        await gate.reached()
+        await say(team)
         full = await team.http.post("/api/chat", json=hello)
         assert (full.status_code, full.headers["retry-after"]) == (429, "1")
         gate.release()

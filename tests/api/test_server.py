@@ -18,7 +18,7 @@ from tests.support.clock import FakeClock
 from tests.support.server import bearer, serving
 
 
-def test_a_real_server_stops_and_dies_without_losing_or_repeating_work(tmp_path):
+def test_a_real_server_stops_and_dies_without_losing_or_repeating_work(tmp_path, on_sqlite):
     gate = Gate()
     with (
         serving(tmp_path, in_order(Reply("Once", hold=gate))) as server,

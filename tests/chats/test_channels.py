@@ -117,7 +117,7 @@ async def test_a_channel_follows_edits_to_its_secret_and_its_entry(tmp_path):
         await telegram.posted_with("ok")
 
 
-async def test_a_channel_that_another_server_holds_is_left_to_it(tmp_path):
+async def test_a_channel_that_another_server_holds_is_left_to_it(on_sqlite, tmp_path):
     async with chatting(tmp_path, slack=(FakeSlack, {})) as team:
         slack, write = team.chats["slack"], team.core.db.write
         await team.in_state("slack", "connected")

@@ -75,12 +75,15 @@ def postgres_url(cluster):
     return f"{cluster.server}/empty"
 
 
+@pytest.fixture
+def on_sqlite(monkeypatch):
+    """For what holds only there, such as that a home has one server."""
+    monkeypatch.delenv(CLUSTER, raising=False)
+
+
 @pytest.fixture(params=["sqlite", "postgres"])
-def either_store(request, monkeypatch):
-    if request.param == "postgres":
-        request.getfixturevalue("on_postgres")
-    else:
-        monkeypatch.delenv(CLUSTER, raising=False)
+def either_store(request):
+    request.getfixturevalue(f"on_{request.param}")
     return request.param
 
 
