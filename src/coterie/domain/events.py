@@ -31,3 +31,4 @@ class Live(Struct, frozen=True):
     root_id: str
     thread_id: str | None
     delta: Delta
+    reply: int = 0  # Tells a task's replies apart, since a `step` can come after the next begins.

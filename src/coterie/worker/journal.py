@@ -63,8 +63,8 @@ class RunJournal:
         self._buffer(usage)
 
     def show(self, delta: Delta) -> None:
-        task = self._task
-        self._core.feed.publish(Live(task.id, task.root_id, task.thread_id, delta))
+        task, reply = self._task, self.progress.steps
+        self._core.feed.publish(Live(task.id, task.root_id, task.thread_id, delta, reply))
 
     async def sync(self) -> None:
         await self._write(lambda tx: None)
