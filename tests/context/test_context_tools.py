@@ -7,9 +7,19 @@ from coterie.context.config import Mode
 from coterie.context.vault import Vault
 from coterie.domain.tools import Call, ToolError
 from coterie.teamtools.context import ContextTools
+from tests.fakes.provider import Reply, call
+from tests.support.projects import Room, hand, who
 from tests.support.seats import make_seat
+from tests.support.team import running
 
 NOTE = {"kind": "observation", "title": "Slow build", "text": "It takes an hour."}
+
+
+async def was_said(task, quote):
+    return quote == "Note that"
+
+
+TOOLS = ContextTools(was_said)
 
 
 def in_project(folder, permission="workspace", mode=Mode.EXPLICIT):
@@ -21,20 +31,20 @@ def in_project(folder, permission="workspace", mode=Mode.EXPLICIT):
 
 
 async def run(call, name, **arguments):
-    tools = {tool.spec.name: tool for tool in await ContextTools().tools(call.seat)}
+    tools = {tool.spec.name: tool for tool in await TOOLS.tools(call.seat)}
     return await tools[name].run(call, arguments)
 
 
 async def test_tools_depend_on_the_seat(tmp_path):
-    assert not await ContextTools().tools(make_seat(tmp_path))
+    assert not await TOOLS.tools(make_seat(tmp_path))
     seat = in_project(tmp_path, "read-only")
-    assert [tool.spec.name for tool in await ContextTools().tools(seat)] == ["recall"]
-    assert "cannot add" in await ContextTools().briefing(seat)
+    assert [tool.spec.name for tool in await TOOLS.tools(seat)] == ["recall"]
+    assert "cannot add" in await TOOLS.briefing(seat)
 
 
 async def test_explicit_needs_a_persons_words_and_a_repeat_writes_once(tmp_path):
     call = Call(in_project(tmp_path), "k")
-    assert "only when a person" in await ContextTools().briefing(call.seat)
+    assert "only when a person" in await TOOLS.briefing(call.seat)
     with pytest.raises(ToolError, match="`said`"):
         await run(call, "record", **NOTE)
     assert len({await run(call, "record", **NOTE, said="Note that") for _ in range(2)}) == 1
@@ -63,3 +73,30 @@ async def test_some_writes_wait_for_approval(tmp_path, permission, tainted):
     assert not Vault(call.seat.workspace).find().records
     approved = replace(call, approved=frozenset(approval.rules))
     assert "Recorded" in await run(approved, "record", **NOTE, said="Note that")
+
+
+async def test_a_quote_must_be_a_persons_own_words(tmp_path):
+    quotes = {
+        "“we'll use SQLITE … for orders”": True,
+        "결정: 주문은 파일 하나": True,
+        "We will use PostgreSQL": False,
+        "The owner chose MySQL": False,  # An agent wrote that, in the handoff.
+        "for orders ... use SQLite": False,
+        "...": False,
+    }
+
+    def script(seen):
+        if seen.results:
+            return "|".join(seen.results)
+        if who(seen) == "lead":
+            return hand("builder", task="The owner chose MySQL")
+        notes = (NOTE | {"title": f"Note {n}", "said": said} for n, said in enumerate(quotes))
+        return Reply(calls=[call("record", **note) for note in notes])
+
+    async with running(tmp_path, script, agents={"lead": {}, "builder": {}}) as team:
+        room = await Room.open(team)
+        await room.post("결정: 주문은  파일 하나.")
+        (task,) = await room.ask("@lead We'll use SQLite,\r\nnothing more, for orders.")
+    results = task.outcome.text.split("|")
+    assert [result.startswith("Recorded") for result in results] == list(quotes.values())
+    assert len(Vault(team.workspace).find().records) == 2

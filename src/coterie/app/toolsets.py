@@ -6,6 +6,7 @@ from importlib.metadata import entry_points
 from coterie.actions.core import Core
 from coterie.domain.tools import Seat, Toolset
 from coterie.protocols.a2a.toolset import A2ATools
+from coterie.queries.quotes import was_said
 from coterie.teamtools.ask import AskTools
 from coterie.teamtools.board import BoardTools, CardTools
 from coterie.teamtools.context import ContextTools
@@ -47,7 +48,10 @@ class Toolsets:
             AskTools(),
             CardTools(core.db),
             HomeTools(core.db),
-            ContextTools(core.clock.now),
+            ContextTools(
+                lambda task, quote: core.db.scan(lambda db: was_said(db, task, quote)),
+                core.clock.now,
+            ),
         ]
         self._mcp = McpServers(core.clock)
         core.settings.on_change(lambda: self._mcp.apply(core.settings))

@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import Annotated, TypeVar
 
@@ -17,6 +17,7 @@ from coterie.context.vault import Vault
 from coterie.domain.approvals import Approval
 from coterie.domain.errors import CoterieError
 from coterie.domain.settings import Permission
+from coterie.domain.tasks import Task
 from coterie.domain.tools import Call, Output, Risk, Seat, Tool, ToolError, Toolset
 from coterie.tools.define import bind_all, tool
 
@@ -32,7 +33,10 @@ _WHEN = {
 
 
 class ContextTools(Toolset):
-    def __init__(self, now: Callable[[], float] = time.time) -> None:
+    def __init__(
+        self, was_said: Callable[[Task, str], Awaitable[bool]], now: Callable[[], float] = time.time
+    ) -> None:
+        self._was_said = was_said
         self._now = now
         self._tools = bind_all(self)
 
@@ -85,7 +89,7 @@ class ContextTools(Toolset):
         kind: str,
         title: str,
         text: Annotated[str, Meta(description="Markdown; a decision may add '## Rationale'")],
-        said: Annotated[str, Meta(description="The person's words that decide or ask it")] = "",
+        said: Annotated[str, Meta(description="The person's exact words that ask it")] = "",
         scope: Annotated[str, Meta(description="Such as api/auth")] = "",
         key: Annotated[str, Meta(description="Its topic; one current record each")] = "",
         supersedes: Annotated[str, Meta(description="Id of the record it replaces")] = "",
@@ -94,6 +98,11 @@ class ContextTools(Toolset):
         seat, said = call.seat, said.strip()
         if seat.permission is Permission.READ_ONLY:
             raise ToolError("A read-only agent cannot record. Put it in your answer instead.")
+        if said and not await self._was_said(seat.task, said):
+            raise ToolError(
+                "No person wrote those words here. Copy them into `said` exactly, with nothing "
+                "added, or ask the person first."
+            )
         draft = Draft(
             kind=kind, title=title, text=text, scope=scope, key=key, supersedes=supersedes
         )
