@@ -141,3 +141,28 @@ async def test_a_late_report_gives_an_archived_agent_no_turn(room):
         (error,) = await eventually(lambda: room.messages("error"))
         assert "'builder' is archived" in error.text
         assert [who(seen) for seen in room.team.fake.requests].count("builder") == 2
+
+
+async def test_retried_and_queued_tasks_follow_a_change_of_folders(room, tmp_path):
+    linked, moved, gate = tmp_path / "linked", tmp_path / "moved", Gate()
+    for folder in (linked, moved):
+        folder.mkdir()
+
+    def script(seen):
+        if seen.results:
+            return "Done"
+        paths = (str(linked / who(seen)), who(seen))
+        return Reply(calls=[call("write_file", path=p, content="") for p in paths[::-1]], hold=gate)
+
+    async with room(script, max_runs=1) as room:
+        await projects.update_project(room.core, "Shop", linked=[str(linked)])
+        stopped, queued = (await room.post("@builder @reviewer write")).tasks
+        await gate.reached()
+        await projects.update_project(room.core, "Shop", linked=[], path=str(moved))
+        await control.stop(room.core, stopped)
+        await control.retry(room.core, stopped)
+        gate.release()
+        for task in (stopped, queued):
+            assert (await room.team.until(task, "waiting")).waiting_on == "person"
+    assert not list(linked.iterdir())
+    assert (moved / "builder").exists() and (moved / "reviewer").exists()

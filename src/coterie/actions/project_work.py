@@ -7,7 +7,7 @@ from coterie.domain.projects import ROLE, Project, Role
 from coterie.domain.settings import Config
 from coterie.domain.tasks import OWNER, Grant, Request, Spec, Status, Task
 from coterie.domain.threads import Thread
-from coterie.store.database import Reader, Tx
+from coterie.store.database import Reader, Tx, to_json
 from coterie.tasks.settling import cancel_all
 from coterie.threads.projects import channel_of, get_project, refuse_archived, why_read_only
 from coterie.threads.threads import session_in
@@ -57,8 +57,20 @@ def keep_to_project(tx: Tx, task: Task) -> None:
     project = get_project(tx, task.project_id)
     if why := _why_read_only(tx, project, task):
         cancel_all(tx, [task.id], why)
-    elif task.pool == project.pool and task.pool_size != project.max_runs:
+        return
+    if task.pool == project.pool and task.pool_size != project.max_runs:
         tx.execute("UPDATE tasks SET pool_size = ? WHERE id = ?", project.max_runs, task.id)
+    follow_folders(tx, task, project)
+
+
+def follow_folders(tx: Tx, task: Task, project: Project) -> None:
+    """Its next run works in the project's folders as they are now. A worktree stays put."""
+    grant = replace(task.spec.grant, linked=project.linked)
+    if grant.workspace == grant.origin and not task.spec.worktree:
+        grant = replace(grant, workspace=project.path, origin=project.path)
+    if task.session_id and grant != task.spec.grant:
+        spec = to_json(replace(task.spec, grant=grant))
+        tx.execute("UPDATE tasks SET spec = ? WHERE id = ?", spec, task.id)
 
 
 def _why_read_only(db: Reader, project: Project, task: Task) -> str | None:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from coterie.actions.core import Core
 from coterie.actions.folders import project_folder
+from coterie.actions.project_work import follow_folders
 from coterie.context.vault import Vault
 from coterie.domain.errors import Conflict, Invalid
 from coterie.domain.ids import random_id
@@ -79,7 +80,7 @@ async def update_project(
     max_runs: int | None = None,
     default_delivery: bool | None = None,
 ) -> Project:
-    """None leaves a setting as it is. Folders apply to new requests, and `max_runs` at once."""
+    """None leaves a setting as it is. Folders apply to each next run, and `max_runs` at once."""
     before = await core.db.read(lambda db: get_project(db, project))
     columns: dict[str, str | int] = {}
     folder = before.path
@@ -104,7 +105,11 @@ async def update_project(
             tx.execute(f"UPDATE projects SET {column} = ? WHERE id = ?", value, before.id)
         if max_runs is not None:
             _resize(tx, before.pool, max_runs)
-        return _changed(tx, before.id)
+        after = _changed(tx, before.id)
+        if (after.path, after.linked) != (before.path, before.linked):
+            for task in select_tasks(tx, "project_id = ? AND status = 'queued'", after.id):
+                follow_folders(tx, task, after)
+        return after
 
     return await core.engine.write(change)
 
