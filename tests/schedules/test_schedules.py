@@ -10,7 +10,6 @@ import pytest
 from coterie.actions.approvals import answer
 from coterie.actions.projects import archive_project, create_project
 from coterie.actions.schedules import (
-    DAILY_TOKENS,
     PER_AGENT,
     NewSchedule,
     create_schedule,
@@ -23,6 +22,7 @@ from coterie.actions.schedules import (
 from coterie.domain.errors import Conflict, Invalid
 from coterie.queries.schedules import list_schedules, next_due
 from coterie.tasks.rows import select_tasks
+from coterie.teamtools.schedules import DAILY_TOKENS
 from tests.fakes.provider import Reply, call
 from tests.fakes.telegram import FakeTelegram
 from tests.support.chats import chatting
@@ -230,3 +230,53 @@ async def test_bad_input_makes_no_schedule(tmp_path):
             with pytest.raises(Invalid):
                 await add(team, **bad)
         assert await schedules(team) == []
+
+
+async def test_a_cap_counts_its_own_schedule_alone_and_a_persons_has_none_by_default(tmp_path):
+    script = lambda seen: Reply("ok", usage=(DAILY_TOKENS, 1))  # noqa: E731
+    async with in_process(tmp_path, script, clock=FakeClock()) as team:
+        await team.ask("A costly chat")
+        await add(team, "every 1m", "Free")
+        capped = await add(team, "every 1m", "Capped", daily_tokens=100_000)
+        for _ in range(3):
+            await passing(team, 60)
+        ran = sorted((task.brief, task.status) for task in await slots(team))
+        assert ran == [("Capped", "done"), ("Capped", "waiting"), *[("Free", "done")] * 3]
+        (notice,) = (post for post in await team.posts() if post.kind == "notice")
+        assert "schedule reached its daily cap" in notice.text
+        lifted = await team.http.patch(f"/api/schedules/{capped}", json={"daily_tokens": 0})
+        await team.http.post(f"/api/tasks/{lifted.json()['last_task']}/stop")
+        assert (await team.settled(await run_now(team.core, capped))).status == "done"
+
+
+async def test_an_agents_schedules_share_one_cap(tmp_path):
+    def script(seen):
+        return Reply("ok", usage=(DAILY_TOKENS, 1)) if "Go" in seen.last_user[:2] else obeying(seen)
+
+    async with in_process(tmp_path, script, clock=FakeClock(), agents=SCHEDULING) as team:
+        for when in ("in 1m", "in 2m"):
+            await team.ask(order("schedule_create", when=when, task="Go"))
+        for _ in range(2):
+            await passing(team, 60)
+        assert [task.status for task in await slots(team)] == ["done", "waiting"]
+        assert (await team.ask("Go, in the chat")).status == "done"
+
+
+async def test_editing(tmp_path):
+    async with in_process(tmp_path, clock=FakeClock(), timezone="UTC") as team:
+        route = f"/api/schedules/{await add(team, 'in 1h', timezone='Asia/Seoul')}"
+
+        async def edit(**changes):
+            return (await team.http.patch(route, json=changes)).json()
+
+        await passing(team, HOUR)
+        assert (await edit(text="Changed"))["state"] == "finished"
+        assert (await edit(when="every day at 9am"))["when"].endswith("(Asia/Seoul)")
+        assert (await edit(timezone="Europe/Paris"))["when"].endswith("(Europe/Paris)")
+        before = await edit(when="every 10m", to="web:other")
+        for bad in ({"when": "often"}, {"text": ""}, {"timezone": "UTC"}, {"daily_usd": -1}):
+            assert "error" in await edit(**{"to": "web:third"} | bad)
+        assert await edit() == before
+        await passing(team, 600)
+        assert [task.brief for task in await slots(team)] == ["Report", "Changed"]
+        assert len(await team.posts("web:other")) == 1

@@ -18,7 +18,7 @@ from coterie.domain.ids import derived_id, random_id
 from coterie.domain.settings import Config
 from coterie.domain.tasks import OWNER, SILENT, Request, Spec, Status, Task, is_person
 from coterie.domain.threads import RUNTIME
-from coterie.domain.timetable import MIN_INTERVAL, parse
+from coterie.domain.timetable import MIN_INTERVAL, Cron, Interval, Timetable, parse
 from coterie.queries.schedules import (
     SLOT,
     Schedule,
@@ -36,8 +36,6 @@ from coterie.threads.messages import post
 from coterie.threads.projects import channel_of, get_project, refuse_archived
 from coterie.threads.threads import get_thread, session_in
 
-DAILY_USD = 10.0
-DAILY_TOKENS = 10_000_000
 PER_AGENT = 20
 PER_PERSON = 1_000
 CHANGED = "schedule"  # The type of the event that each change emits.
@@ -59,22 +57,52 @@ class NewSchedule(Struct, frozen=True, kw_only=True):
     timezone: str | None = None  # The config's, or else this machine's.
     project: str | None = None
     origin: str | None = None  # The folder to work in, for an agent that sets none.
-    daily_usd: float = DAILY_USD  # 0 lifts the cap.
-    daily_tokens: int = DAILY_TOKENS
+    daily_usd: float | None = None
+    daily_tokens: int | None = None
     key: str | None = None  # Making it again changes nothing.
 
 
+class ScheduleEdit(Struct, frozen=True, kw_only=True):
+    """None leaves a field as it is. A cap of 0 lifts it."""
+
+    when: str | None = None
+    text: str | None = None
+    to: str | None = None
+    timezone: str | None = None  # For `when`. Alone, it moves a cron line to that zone.
+    daily_usd: float | None = None
+    daily_tokens: int | None = None
+
+
 async def create_schedule(core: Core, new: NewSchedule, author: str = OWNER) -> ScheduleView:
-    if not (0 <= new.daily_usd < 1e9 and 0 <= new.daily_tokens < 1e15):
-        raise Invalid("A daily cap is a positive amount, or 0 for none.")
     agent = teammate(core.config, new.agent)
     _, spec = await spec_for_request(core, agent.name, new.origin, author)
-    caps = {"daily_usd": new.daily_usd or None, "daily_tokens": new.daily_tokens or None}
-    spec = replace(spec, grant=replace(spec.grant, **caps))
+    spec = _capped(spec, new)
 
     def change(tx: Tx) -> ScheduleView:
         thread = thread_for(tx, core.config, new.to or agent.home or "web:schedules")
         return add_schedule(tx, core, new, author, spec, thread.id)
+
+    return await core.db.write(change)
+
+
+async def edit_schedule(core: Core, schedule_id: str, edit: ScheduleEdit) -> ScheduleView:
+    """It applies from the next run. A new time also brings back a schedule that has finished."""
+
+    def change(tx: Tx) -> ScheduleView:
+        schedule = get_schedule(tx, schedule_id)
+        columns: dict[str, Any] = {"spec": to_json(_capped(schedule.spec, edit))}
+        if edit.text is not None:
+            columns["brief"] = _brief(core, edit.text)
+        if edit.to is not None:
+            columns["thread_id"] = thread_for(tx, core.config, edit.to).id
+        if edit.when is not None or edit.timezone is not None:
+            if schedule.next_at is None:
+                _refuse_too_many(tx, schedule.maker)
+            timetable = _retimed(core.config, schedule.timetable, edit, tx.now)
+            if timetable != schedule.timetable:  # Or a slot that is owed would be dropped.
+                columns |= {"timetable": to_json(timetable), "next_at": timetable.next_slot(tx.now)}
+        _update(tx, schedule, **columns)
+        return schedule_view(tx, schedule.id)
 
     return await core.db.write(change)
 
@@ -122,14 +150,9 @@ def add_schedule(
     schedule_id = derived_id("sch", new.key or random_id("k"))
     if select_schedules(tx, "id = ?", schedule_id):
         return schedule_view(tx, schedule_id)
-    brief = clean_text(new.text, core.settings.secrets, "A schedule's text", _MAX_TEXT)
-    if not brief:
-        raise Invalid("The schedule has no text. Write what is to be done each time.")
+    brief = _brief(core, new.text)
     timetable = parse(new.when, new.timezone or core.config.timezone or _local_zone(), tx.now)
-    most = PER_PERSON if is_person(maker) else PER_AGENT
-    coming = "SELECT count(*) FROM schedules WHERE maker = ? AND next_at IS NOT NULL"
-    if tx.value(coming, maker) >= most:
-        raise Conflict(f"{maker} has {most:,} schedules, which is the limit. Remove one first.")
+    _refuse_too_many(tx, maker)
     columns = {
         "id": schedule_id,
         "agent": spec.agent,
@@ -197,6 +220,44 @@ def tell_conversation(tx: Tx, task: Task) -> None:
         discard_mail(tx, seq)
 
 
+def _brief(core: Core, text: str) -> str:
+    if brief := clean_text(text, core.settings.secrets, "A schedule's text", _MAX_TEXT):
+        return brief
+    raise Invalid("The schedule has no text. Write what is to be done each time.")
+
+
+def _capped(spec: Spec, wanted: NewSchedule | ScheduleEdit) -> Spec:
+    """Caps that a person sets count this schedule alone, even if an agent made it."""
+    usd, tokens = wanted.daily_usd, wanted.daily_tokens
+    if usd is None and tokens is None:
+        return spec
+    if not (0 <= (usd or 0) < 1e9 and 0 <= (tokens or 0) < 1e15):
+        raise Invalid("A daily cap is a positive amount, or 0 for none.")
+    grant = replace(
+        spec.grant,
+        account=None,
+        daily_usd=spec.grant.daily_usd if usd is None else usd or None,
+        daily_tokens=spec.grant.daily_tokens if tokens is None else tokens or None,
+    )
+    return replace(spec, grant=grant)
+
+
+def _retimed(config: Config, old: Timetable, edit: ScheduleEdit, now: float) -> Timetable:
+    zone = edit.timezone or (config.timezone if isinstance(old, Interval) else old.zone)
+    if edit.when is not None:
+        return parse(edit.when, zone or _local_zone(), now)
+    if not isinstance(old, Cron):
+        raise Invalid("Only a cron line can move to another zone by itself. Give the time too.")
+    return parse(old.expression, zone or old.zone, now)
+
+
+def _refuse_too_many(db: Reader, maker: str) -> None:
+    most = PER_PERSON if is_person(maker) else PER_AGENT
+    coming = "SELECT count(*) FROM schedules WHERE maker = ? AND next_at IS NOT NULL"
+    if db.value(coming, maker) >= most:
+        raise Conflict(f"{maker} has {most:,} schedules, which is the limit. Remove one first.")
+
+
 def _open_or_pause(tx: Tx, config: Config, schedule: Schedule, following: int | None) -> None:
     slot = schedule.timetable.latest_due(schedule.created_at, tx.now)
     try:
@@ -225,7 +286,11 @@ def _request(db: Reader, config: Config, schedule: Schedule) -> Request:
     agent, grant = teammate(config, schedule.agent), schedule.spec.grant
     spec = replace(
         schedule.spec,
-        grant=replace(grant, workspace=agent.workspace or grant.workspace),
+        grant=replace(
+            grant,
+            workspace=agent.workspace or grant.workspace,
+            account=grant.account or schedule.id,
+        ),
         instructions=_INSTRUCTIONS,
         labels={SLOT: schedule.id},
     )

@@ -122,7 +122,8 @@ class Grant(Struct, frozen=True, kw_only=True, omit_defaults=True):
     under: tuple[str, ...] = ()  # Requesters whose configured permission also caps it.
     toolsets: tuple[str, ...] | None = None  # None is all of the agent's.
     approver: str | None = None  # The person who can be asked, if any.
-    daily_usd: float | None = None  # Caps on its agent's day, where the agent sets none.
+    account: str | None = None  # All the work under one account shares the two daily caps.
+    daily_usd: float | None = None
     daily_tokens: int | None = None
     subagent: bool = False  # A sub-agent opens no tasks and asks no questions.
 

@@ -32,6 +32,14 @@ class Contended(Struct, frozen=True):
     """What is left is reserved by calls under way, which will give most of it back."""
 
 
+class _DailyCap(Struct, frozen=True):
+    column: str  # Of both `usage` and `tasks`.
+    value: str
+    usd: float | None
+    tokens: int | None
+    reached: str
+
+
 def admit(db: Reader, parent: Task, request: Request, limits: Limits) -> Breach | None:
     """Why `parent` may not open this child, if it may not."""
     ((tasks, times),) = db.rows(
@@ -60,12 +68,16 @@ def reserve(tx: Tx, task: Task, quote: Quote, config: Config) -> int | Breach | 
     elif output < min(quote.output, _USEFUL_OUTPUT):
         result = Breach("tokens", max_tokens) if by_tokens <= by_usd else Breach("usd", max_usd)
     else:
-        result = _within_daily_cap(tx, task, quote, output, config)
+        result = output
+        for cap in _daily_caps(task, config):
+            if isinstance(result, int):
+                result = _within(cap, tx, task, quote, result, config)
     output = result if isinstance(result, int) else 0
     cost = quote.input * quote.input_price + output * quote.output_price
     reserved = (quote.input + output, cost) if isinstance(result, int) else (0, 0.0)
     tx.execute(
-        "UPDATE tasks SET reserved_tokens = ?, reserved_usd = ? WHERE id = ?", *reserved, task.id
+        "UPDATE tasks SET reserved_tokens = ?, reserved_usd = ?, account = ? WHERE id = ?",
+        *(*reserved, task.spec.grant.account, task.id),
     )
     return result
 
@@ -73,9 +85,9 @@ def reserve(tx: Tx, task: Task, quote: Quote, config: Config) -> int | Breach | 
 def spend(tx: Tx, task: Task, usage: Usage) -> None:
     tx.execute(
         "INSERT INTO usage (at, task_id, root_id, agent, model, input, output, cache_read,"
-        " cache_write, usd) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        " cache_write, usd, account) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         *(tx.now, task.id, task.root_id, task.spec.agent, usage.model, usage.input),
-        *(usage.output, usage.cache_read, usage.cache_write, usage.usd),
+        *(usage.output, usage.cache_read, usage.cache_write, usage.usd, task.spec.grant.account),
     )
     tx.execute(
         "UPDATE tasks SET tree_tokens = tree_tokens + ?, tree_usd = tree_usd + ? WHERE id = ?",
@@ -139,30 +151,38 @@ def _affordable(quote: Quote, usd: float) -> int:
     return quote.output if left >= 0 or not quote.input_price else 0
 
 
-def _within_daily_cap(
-    db: Reader, task: Task, quote: Quote, output: int, config: Config
+def _daily_caps(task: Task, config: Config) -> list[_DailyCap]:
+    agent, grant, caps = config.agents.get(task.spec.agent), task.spec.grant, []
+    if agent and (agent.daily_usd or agent.daily_tokens):
+        reached = f"{agent.name} reached its daily cap."
+        caps.append(_DailyCap("agent", agent.name, agent.daily_usd, agent.daily_tokens, reached))
+    if grant.account and (grant.daily_usd or grant.daily_tokens):
+        reached = "This schedule reached its daily cap, which `coterie schedules edit` changes."
+        caps.append(
+            _DailyCap("account", grant.account, grant.daily_usd, grant.daily_tokens, reached)
+        )
+    return caps
+
+
+def _within(
+    cap: _DailyCap, db: Reader, task: Task, quote: Quote, output: int, config: Config
 ) -> int | Wait | Contended:
-    agent, grant = config.agents.get(task.spec.agent), task.spec.grant
-    max_usd = (agent and agent.daily_usd) or grant.daily_usd
-    max_tokens = (agent and agent.daily_tokens) or grant.daily_tokens
-    if not (max_usd or max_tokens):
-        return output
     zone = ZoneInfo(config.timezone) if config.timezone else None
     today = datetime.fromtimestamp(db.now, zone).replace(hour=0, minute=0, second=0, microsecond=0)
     ((tokens, usd),) = db.rows(
         "SELECT sum(input + output + cache_read + cache_write), sum(usd) FROM usage"
-        " WHERE at >= ? AND agent = ?",
-        *(today.timestamp(), task.spec.agent),
+        f" WHERE at >= ? AND {cap.column} = ?",
+        *(today.timestamp(), cap.value),
     )
-    held_tokens, held_usd = _held(db, task, "agent", task.spec.agent)
+    held_tokens, held_usd = _held(db, task, cap.column, cap.value)
     left = output
-    if max_tokens:
-        left = min(left, max_tokens - int(tokens or 0) - held_tokens - quote.input)
-    if max_usd:
-        left = min(left, _affordable(quote, max_usd - (usd or 0.0) - held_usd))
+    if cap.tokens:
+        left = min(left, cap.tokens - int(tokens or 0) - held_tokens - quote.input)
+    if cap.usd:
+        left = min(left, _affordable(quote, cap.usd - (usd or 0.0) - held_usd))
     if left < output and held_tokens:
         return Contended()
     if left < min(output, _USEFUL_OUTPUT):
-        detail = f"{task.spec.agent} reached its daily cap. It continues at midnight."
+        detail = f"{cap.reached} It continues at midnight."
         return Wait(Reason.BUDGET, until=(today + timedelta(days=1)).timestamp(), detail=detail)
     return left

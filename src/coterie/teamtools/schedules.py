@@ -11,8 +11,6 @@ from msgspec.structs import replace
 from coterie.actions.assignments import spec_for_copy
 from coterie.actions.core import Core
 from coterie.actions.schedules import (
-    DAILY_TOKENS,
-    DAILY_USD,
     NewSchedule,
     add_schedule,
     erase_schedule,
@@ -24,6 +22,7 @@ from coterie.store.database import Tx
 from coterie.tasks.rows import check_lease, get_task
 from coterie.tools.define import bind_all, tool
 
+DAILY_USD, DAILY_TOKENS = 10.0, 10_000_000  # For all of one agent's schedules together.
 _WHEN = "A cron line, 'every 2h', 'every weekday at 09:00', 'in 20m' or '2027-03-01 09:00'"
 
 
@@ -55,8 +54,9 @@ class ScheduleTools(Toolset):
         maker, spec = call.seat.task, spec_for_copy(call.seat)
         grant = replace(
             spec.grant,
-            daily_usd=spec.grant.daily_usd or DAILY_USD,
-            daily_tokens=spec.grant.daily_tokens or DAILY_TOKENS,
+            account=f"schedules/{maker.assignee}",
+            daily_usd=DAILY_USD,
+            daily_tokens=DAILY_TOKENS,
         )
         new = NewSchedule(
             when=when, text=task, timezone=timezone, project=maker.project_id, key=call.key

@@ -15,6 +15,9 @@ from coterie.config.serving import server_url
 from coterie.queries.schedules import ScheduleView, list_schedules, schedule_view
 
 id_argument = click.argument("schedule_id", metavar="ID")
+to_option = click.option("--to", metavar="CHAT", help="web:NAME or CHANNEL:CONVERSATION[:THREAD].")
+usd_option = click.option("--daily-usd", type=float, help="Cap its runs' day. 0 is no cap.")
+tokens_option = click.option("--daily-tokens", type=int, help="The same, in tokens.")
 
 
 @click.group("schedules", cls=ListingGroup)
@@ -46,11 +49,11 @@ async def list_(core: Core, as_json: bool) -> None:
 @click.argument("when")
 @click.argument("text")
 @agent_option
-@click.option("--to", metavar="CHAT", help="web:NAME or CHANNEL:CONVERSATION[:THREAD].")
+@to_option
 @click.option("--timezone", metavar="ZONE", help="An IANA name. Default: the config's.")
 @click.option("--project", metavar="NAME")
-@click.option("--daily-usd", default=actions.DAILY_USD, show_default=True, help="0 is no cap.")
-@click.option("--daily-tokens", default=actions.DAILY_TOKENS, show_default=True)
+@usd_option
+@tokens_option
 @click.option("--id", "key", metavar="KEY", help="Adding the same KEY again changes nothing.")
 @with_core
 async def add(core: Core, /, **fields: Any) -> None:
@@ -60,8 +63,23 @@ async def add(core: Core, /, **fields: Any) -> None:
     """
     view = await actions.create_schedule(core, actions.NewSchedule(origin=os.getcwd(), **fields))
     show(view.id)
-    tell(f"{view.when}. Next: {_next(view)}. Replies go to {view.to}.")
-    _warn_without_server(core)
+    _confirm(core, view)
+
+
+@command.command()
+@id_argument
+@click.option("--when", metavar="WHEN", help="As for `add`.")
+@click.option("--text", metavar="TEXT")
+@to_option
+@click.option("--timezone", metavar="ZONE", help="An IANA name. Default: the one that it has.")
+@usd_option
+@tokens_option
+@with_core
+async def edit(core: Core, /, schedule_id: str, **fields: Any) -> None:
+    """Change a schedule, from its next run."""
+    if all(value is None for value in fields.values()):
+        raise click.UsageError("Say what to change, such as --when or --text.")
+    _confirm(core, await actions.edit_schedule(core, schedule_id, actions.ScheduleEdit(**fields)))
 
 
 @command.command("show")
@@ -77,6 +95,10 @@ async def show_schedule(core: Core, schedule_id: str, as_json: bool) -> None:
     show(f"{view.when}, for {view.agent}, made by {view.maker}. Replies go to {view.to}.")
     if view.last_task:
         show(f"Last run: {view.last_task}, {view.last_status}. Slots skipped: {view.skipped}.")
+    if view.daily_usd:
+        show(f"Daily cap: ${view.daily_usd:,g}.")
+    if view.daily_tokens:
+        show(f"Daily cap: {view.daily_tokens:,} tokens.")
     show(f"Next: {_next(view)}\n\n{view.text}")
 
 
@@ -112,6 +134,11 @@ async def remove(core: Core, schedule_id: str) -> None:
     """Remove a schedule. A run that has started carries on."""
     await actions.remove_schedule(core, schedule_id)
     tell(f"Removed {schedule_id}.")
+
+
+def _confirm(core: Core, view: ScheduleView) -> None:
+    tell(f"{view.when}. Next: {_next(view)}. Replies go to {view.to}.")
+    _warn_without_server(core)
 
 
 def _next(view: ScheduleView) -> str:

@@ -16,9 +16,18 @@ class ScheduleBody(BaseModel, extra="forbid"):
     to: str | None = None
     timezone: str | None = None
     project: str | None = None
-    daily_usd: float = actions.DAILY_USD
-    daily_tokens: int = actions.DAILY_TOKENS
+    daily_usd: float | None = None
+    daily_tokens: int | None = None
     id: str | None = None
+
+
+class ScheduleChanges(BaseModel, extra="forbid"):
+    when: str | None = None
+    text: str | None = None
+    to: str | None = None
+    timezone: str | None = None
+    daily_usd: float | None = None
+    daily_tokens: int | None = None
 
 
 def router(core: Core) -> APIRouter:
@@ -36,6 +45,11 @@ def router(core: Core) -> APIRouter:
     @routes.get("/{schedule_id}")
     async def show_schedule(schedule_id: str) -> Response:
         return reply(await core.db.read(lambda db: schedule_view(db, schedule_id)))
+
+    @routes.patch("/{schedule_id}")
+    async def edit_schedule(schedule_id: str, body: ScheduleChanges) -> Response:
+        edit = actions.ScheduleEdit(**body.model_dump())
+        return reply(await actions.edit_schedule(core, schedule_id, edit))
 
     @routes.post("/{schedule_id}/pause")
     async def pause_schedule(schedule_id: str) -> Response:
