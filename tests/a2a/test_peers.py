@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 from a2a import types as a2a
+from aiohttp import web
 
 from coterie.actions import control
 from coterie.actions.approvals import answer, decide
@@ -16,6 +17,7 @@ from tests.fakes.provider import Gate, HttpError, Reply, call
 from tests.support.a2a import join
 from tests.support.clock import FakeClock
 from tests.support.projects import Room, hand
+from tests.support.sites import serving
 from tests.support.team import eventually
 
 WITH_A2A = {"lead": {"toolsets": ["a2a"], "permission": "full"}}
@@ -239,3 +241,43 @@ async def test_an_agent_that_is_not_configured_needs_approval(start):
         home = await start(script, agents={"lead": {"toolsets": ["a2a"]}}, network=LOOPBACK)
         assert "needs approval" in (await home.ask("Go", can_answer=False)).outcome.text
         assert not agent.heard
+
+
+async def test_a_message_whose_reply_was_lost_starts_one_task_at_a_coterie(pair):
+    home, lab = await pair(DELEGATES, lambda seen: "42")
+    posts = []
+
+    async def gateway(request):
+        body = await request.read()
+        headers = {k: v for k, v in request.headers.items() if k.lower() != "content-length"}
+        reply = await lab.http.request(request.method, request.path, content=body, headers=headers)
+        posts.extend([body] * (b"SendMessage" in body))
+        lost = b"SendMessage" in body and len(posts) == 1
+        return web.Response(status=504 if lost else reply.status_code, body=reply.content)
+
+    async with serving({"/a2a": gateway, "/a2a/.well-known/agent-card.json": gateway}) as site:
+        await edit(home.core.settings, Set(("a2a", "peers", "lab", "url"), site.url("/a2a")))
+        assert (await home.ask("Go")).outcome.text == "42"
+    assert (len(posts), len(await tasks(lab, "1 = 1"))) == (2, 1)
+
+
+async def test_a_stop_during_the_send_still_cancels(start):
+    arrived, go_on = asyncio.Event(), asyncio.Event()
+
+    async def script(text, updater):
+        await updater.start_work()
+        await asyncio.Event().wait()
+
+    async def hold():
+        arrived.set()
+        await go_on.wait()
+
+    async with remote_agent(script) as agent:
+        agent.before_reply = hold
+        home = await start(DELEGATES, a2a={"peers": {"lab": {"url": agent.url}}})
+        task_id = await home.say("Go")
+        await arrived.wait()
+        await control.stop(home.core, task_id)
+        await eventually(lambda: not home.app.worker.running)
+        go_on.set()
+        await eventually(lambda: agent.cancelled)

@@ -11,6 +11,7 @@ from aiohttp import web
 from coterie.actions.access import revoke_token
 from coterie.actions.approvals import decide
 from coterie.config.edit import Set, edit
+from coterie.protocols.a2a.parts import HOPS_KEY
 from tests.fakes.provider import Gate, HttpError, Reply, call, in_order
 from tests.support.a2a import State, answer_of, message, token_for
 from tests.support.clock import FakeClock
@@ -253,3 +254,28 @@ async def test_serving_follows_the_config(start):
 def test_the_sdk_is_not_loaded_until_it_is_needed():
     code = "import sys, coterie.app.server, coterie.app.routers; sys.exit('a2a' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+async def test_media_types_and_broken_requests(start):
+    team = await start()
+    own, version = "application/a2a+json", {"A2A-Version": "1.0"}
+    for accept in (own, "application/json"):
+        listed = await team.http.get("/a2a/tasks", headers=version | {"Accept": accept})
+        assert listed.headers["content-type"] == accept
+    for kind, code in (("text/plain", -32005), ("application/json", -32700)):
+        refused = await team.http.post("/a2a", content="{", headers={"Content-Type": kind})
+        assert refused.json()["error"]["code"] == code
+    for hops in (99, "many", -1):
+        sent = {"messageId": "1", "role": "ROLE_USER", "parts": [{"text": "Hi"}]}
+        body = {"message": sent | {"metadata": {HOPS_KEY: hops}}}
+        refused = await team.http.post("/a2a/message:send", json=body, headers=version)
+        assert refused.status_code == 400
+    assert not team.fake.requests
+
+
+async def test_the_result_is_reported_in_the_agents_home(start, visit):
+    channels = {"tg": {"type": "telegram", "token_env": "UNSET", "base_url": "http://127.0.0.1:1"}}
+    team = await start(agents={"lead": {"home": "tg:7"}}, channels=channels)
+    await (await visit(team)).send("Count")
+    (report,) = await team.posts("tg:7")
+    assert report.text == "Done: Count\n\nok\n\nThe full result went to guest."

@@ -17,7 +17,7 @@ class Agent(AgentExecutor):
 
     def __init__(self, script):
         self.script, self.heard, self.url = script, [], None
-        self.drop_replies = False
+        self.drop_replies, self.before_reply, self.cancelled = False, None, []
 
     async def execute(self, context, event_queue):
         self.heard.append(text := context.get_user_input())
@@ -33,6 +33,7 @@ class Agent(AgentExecutor):
         )
 
     async def cancel(self, context, event_queue):
+        self.cancelled.append(context.task_id)
         await TaskUpdater(event_queue, context.task_id, context.context_id).cancel()
 
 
@@ -63,8 +64,11 @@ async def remote_agent(script=None, version="1.0", binding="JSONRPC"):
 
         async def app(scope, receive, send):
             async def as_a_gateway(event):
-                if agent.drop_replies and scope["method"] == "POST" and "status" in event:
-                    event["status"] = 504
+                if scope["method"] == "POST" and "status" in event:
+                    if agent.before_reply:
+                        await agent.before_reply()
+                    if agent.drop_replies:
+                        event["status"] = 504
                 await send(event)
 
             await inner(scope, receive, as_a_gateway)

@@ -32,7 +32,7 @@ from coterie.store.database import Reader, Tx
 from coterie.store.events import emit
 from coterie.store.files import save_file
 from coterie.tasks import reopening
-from coterie.tasks.opening import open_task
+from coterie.tasks.opening import open_task, task_id_for
 from coterie.tasks.rows import get_task
 from coterie.tasks.settling import cancel, settle
 from coterie.threads.messages import post, post_id_for
@@ -49,6 +49,11 @@ class Incoming(Struct, frozen=True, kw_only=True):
     hops: int = 1
 
 
+def destination(caller: Caller, message: Incoming) -> str:
+    """The id of the task that a message starts or goes to."""
+    return message.task_id or task_id_for(_key(caller, message))
+
+
 async def receive(core: Core, caller: Caller, message: Incoming, webhook: Webhook | None) -> str:
     """Store the message, and return the id of the task that it started or went to."""
     check_text(message.text, bool(message.files))
@@ -57,7 +62,7 @@ async def receive(core: Core, caller: Caller, message: Incoming, webhook: Webhoo
             f"This request has been passed on {message.hops} times, and the limit is {MAX_HOPS}. "
             "It may be going round in a loop. Answer it without passing it on."
         )
-    key = f"a2a/{caller.member}/{message.name}"
+    key = _key(caller, message)
     digest = hashlib.sha256(msgspec.msgpack.encode(replace(message, agent=""))).hexdigest()[:32]
     message = replace(message, text=core.settings.secrets.redact(message.text))
     # Approvals are the owner's. A question is too, but the caller may answer it.
@@ -116,6 +121,10 @@ def keep_standing(tx: Tx, task: Task) -> None:
         _add_to_history(tx, post_id_for(f"ask/{question}"), now.id, question)
     emit(tx, KIND, {"standing": now}, task)
     notify_webhooks(tx, now.id)
+
+
+def _key(caller: Caller, message: Incoming) -> str:
+    return f"a2a/{caller.member}\x1f{message.task_id}\x1f{message.name}"
 
 
 def _work_out(db: Reader, root: Task) -> tuple[State, str, str | None]:

@@ -12,7 +12,7 @@ from a2a.utils.constants import DEFAULT_LIST_TASKS_PAGE_SIZE
 from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import Message as Proto
 
-from coterie.actions.a2a import Incoming, receive, withdraw
+from coterie.actions.a2a import Incoming, destination, receive, withdraw
 from coterie.actions.a2a_errands import add_webhook, remove_webhook
 from coterie.actions.core import Core
 from coterie.domain.errors import (
@@ -47,34 +47,38 @@ class Handler(RequestHandler):
         self, params: a2a.SendMessageRequest, context: ServerCallContext
     ) -> a2a.Task:
         with _operation(params, context) as door:
-            task_id = await self._receive(params, context, door)
+            message, length = _incoming(params, door), _history_length(params.configuration)
+            task_id = await self._receive(message, params.configuration, context)
             if not params.configuration.return_immediately:
                 await streams.reach(self._core, door.caller, task_id, _PAUSED)
-            return await self._view(door, task_id, _history_length(params.configuration))
+            return await self._view(door, task_id, length)
 
     async def on_message_send_stream(
         self, params: a2a.SendMessageRequest, context: ServerCallContext
     ) -> AsyncGenerator[streams.Update]:
         with _operation(params, context) as door:
-            task_id = await self._receive(params, context, door)
-            length = _history_length(params.configuration)
-            updates = streams.follow(self._core, door.caller, task_id, _PAUSED, length)
-            async with contextlib.aclosing(updates):
-                async for update in updates:
+            message, length = _incoming(params, door), _history_length(params.configuration)
+            # Subscribed first, since the reply can begin before the message's commit returns.
+            with self._core.feed.subscribe(destination(door.caller, message)) as queue:
+                task_id = await self._receive(message, params.configuration, context)
+                async for update in streams.follow(
+                    *(self._core, door.caller, task_id, queue),
+                    until=_PAUSED,
+                    history_length=length,
+                    from_start=True,
+                ):
                     yield update
 
     async def on_subscribe_to_task(
         self, params: a2a.SubscribeToTaskRequest, context: ServerCallContext
     ) -> AsyncGenerator[streams.Update]:
-        with _operation(params, context) as door:
-            member, task_id = door.caller.member, params.id
-            standing = await self._core.db.read(lambda db: own_standing(db, member, task_id))
+        core, task_id = self._core, params.id
+        with _operation(params, context) as door, core.feed.subscribe(task_id) as queue:
+            standing = await core.db.read(lambda db: own_standing(db, door.caller.member, task_id))
             if standing.state in ENDED:
                 raise Conflict(f"{task_id} has ended. Get the task instead.")
-            updates = streams.follow(self._core, door.caller, task_id, ENDED, None)
-            async with contextlib.aclosing(updates):
-                async for update in updates:
-                    yield update
+            async for update in streams.follow(core, door.caller, task_id, queue, until=ENDED):
+                yield update
 
     async def on_get_task(self, params: a2a.GetTaskRequest, context: ServerCallContext) -> a2a.Task:
         with _operation(params, context) as door:
@@ -101,7 +105,7 @@ class Handler(RequestHandler):
                 last = found[size - 1] if len(found) > size else None
                 shown = found[:size]
                 return a2a.ListTasksResponse(
-                    tasks=[task_view(db, s, length, params.include_artifacts) for s in shown],
+                    tasks=[task_view(db, s, length or 0, params.include_artifacts) for s in shown],
                     next_page_token=f"{last.updated_ms}.{last.id}" if last else "",
                     page_size=size,
                     total_size=total,
@@ -152,14 +156,13 @@ class Handler(RequestHandler):
             return card_for(door)
 
     async def _receive(
-        self, params: a2a.SendMessageRequest, context: ServerCallContext, door: Door
+        self, message: Incoming, options: a2a.SendMessageConfiguration, context: ServerCallContext
     ) -> str:
-        message, configuration, webhook = _incoming(params, door), params.configuration, None
-        paging.validate_history_length(configuration)
-        if configuration.HasField("task_push_notification_config"):
-            config = configuration.task_push_notification_config
+        webhook = None
+        if options.HasField("task_push_notification_config"):
+            config = options.task_push_notification_config
             webhook = await webhooks.checked(self._core, config, _is_legacy(context))
-        return await receive(self._core, door.caller, message, webhook)
+        return await receive(self._core, context.state[DOOR].caller, message, webhook)
 
     async def _view(self, door: Door, task_id: str, history_length: int | None) -> a2a.Task:
         def view(db: Reader) -> a2a.Task:

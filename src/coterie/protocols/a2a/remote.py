@@ -10,6 +10,9 @@ import httpx2
 from a2a import types as a2a
 from a2a.client import ClientConfig, ClientFactory
 from a2a.client.card_resolver import parse_agent_card
+
+# The factory would import these on the event loop, at the first peer that speaks 0.3.
+from a2a.compat.v0_3 import jsonrpc_transport, rest_transport  # noqa: F401
 from a2a.utils import errors
 from google.protobuf.json_format import ParseError
 

@@ -1,10 +1,14 @@
 """Puts the SDK's bindings, for both versions, in front of the team and of each agent."""
 
 from a2a.server.context import ServerCallContext
+from a2a.server.request_handlers.response_helpers import build_error_response
 from a2a.server.routes import create_agent_card_routes, create_jsonrpc_routes, create_rest_routes
 from a2a.server.routes.common import DefaultServerCallContextBuilder
+from a2a.utils.constants import A2A_JSON_MEDIA_TYPE
+from a2a.utils.error_handlers import build_rest_error_payload
+from a2a.utils.errors import ContentTypeNotSupportedError
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import JSONResponse, Response
 from starlette.routing import BaseRoute, Match, Route
 
 from coterie.actions.core import Core
@@ -12,6 +16,9 @@ from coterie.domain.callers import Caller, caller_of
 from coterie.domain.errors import NotFound
 from coterie.protocols.a2a.cards import Door, card_for, door_for
 from coterie.protocols.a2a.handler import DOOR, Handler
+
+_JSON = "application/json"
+_RPC_PATHS = ("/a2a", "/a2a/", "/a2a/{agent}", "/a2a/{agent}/")
 
 
 class _Contexts(DefaultServerCallContextBuilder):
@@ -29,11 +36,11 @@ class Server:
         handler, contexts = Handler(core), _Contexts()
         routes: list[BaseRoute] = []
         for base in ("/a2a", "/a2a/{agent}"):
-            for path in (base, f"{base}/"):
-                routes += create_jsonrpc_routes(handler, path, contexts, enable_v0_3_compat=True)
             routes += create_rest_routes(
                 handler, contexts, enable_v0_3_compat=True, path_prefix=base
             )
+        for path in _RPC_PATHS:  # Last, or `/a2a/message:send` would be taken for an agent.
+            routes += create_jsonrpc_routes(handler, path, contexts, enable_v0_3_compat=True)
         # The rest are for tenants, which no card of ours names.
         self._routes = [route for route in routes if isinstance(route, Route)]
 
@@ -49,11 +56,27 @@ class Server:
             if match is Match.FULL:
                 request.scope["path_params"] = found["path_params"]
                 request.scope[DOOR] = self._door(request, caller_of(request))
-                response: Response = await route.endpoint(request)
-                return response
+                return await _answer(route, request)
         raise NotFound("A2A has no such operation. /.well-known/agent-card.json is the card.")
 
     def _door(self, request: Request, caller: Caller) -> Door:
         config = self._core.config
         origin = (config.http.public_url or str(request.base_url)).rstrip("/")
         return door_for(config, caller, origin, request.path_params.get("agent"))
+
+
+async def _answer(route: Route, request: Request) -> Response:
+    sent = request.headers.get("content-type", _JSON).partition(";")[0].strip().lower()
+    if request.method == "POST" and sent not in (_JSON, A2A_JSON_MEDIA_TYPE):
+        error = ContentTypeNotSupportedError(f"Send the request with Content-Type: {_JSON}.")
+        if route.path in _RPC_PATHS:
+            return JSONResponse(build_error_response(None, error))
+        return JSONResponse(
+            {"error": build_rest_error_payload(error)["error"] | {"code": 415}}, 415
+        )
+    response: Response = await route.endpoint(request)
+    # Not every client knows the protocol's own media type, so it goes only to those that name it.
+    named = A2A_JSON_MEDIA_TYPE in sent + request.headers.get("accept", "")
+    if response.media_type == A2A_JSON_MEDIA_TYPE and not named:
+        response.headers["content-type"] = _JSON
+    return response

@@ -35,57 +35,66 @@ async def reach(core: Core, caller: Caller, task_id: str, states: Collection[str
 
 
 async def follow(
-    core: Core, caller: Caller, task_id: str, until: Collection[str], history_length: int | None
+    core: Core,
+    caller: Caller,
+    task_id: str,
+    queue: asyncio.Queue[News],
+    *,
+    until: Collection[str],
+    history_length: int | None = None,
+    from_start: bool = False,
 ) -> AsyncGenerator[Update, None]:
-    """It also ends if the caller's token is revoked."""
+    """`queue` is subscribed to the task. It also ends if the caller's token is revoked."""
 
     def snapshot(db: Reader) -> tuple[Standing, a2a.Task]:
         standing = own_standing(db, caller.member, task_id)
         return standing, task_view(db, standing, history_length)
 
-    with core.feed.subscribe(task_id) as queue:
-        standing, task = await core.db.read(snapshot)
-        chunks = _Chunks(task)
-        yield task
-        while standing.state not in until:
-            news = await queue.get()
-            if news.task_id == task_id:
-                chunks.hear(news)
-            changed = isinstance(news, Event) and news.type == KIND
-            if not (changed or (chunks.unsent and queue.empty())):
-                continue
-            if not await core.db.read(partial(is_current, caller=caller)):
-                return
-            if isinstance(news, Live) or not changed:
-                yield chunks.take()
-                continue
-            now = msgspec.convert(news.data["standing"], Standing)
-            if now.version > standing.version:
-                standing = now
-                for artifact in await core.db.read(partial(artifacts_of, task_id=task_id)):
-                    if update := chunks.finish(artifact):
-                        yield update
-                yield a2a.TaskStatusUpdateEvent(
-                    task_id=task_id, context_id=now.context, status=status_of(now)
-                )
+    standing, task = await core.db.read(snapshot)
+    chunks = _Chunks(task, from_start or standing.state != "working")
+    yield task
+    while standing.state not in until:
+        news = await queue.get()
+        if isinstance(news, Live) and news.task_id == task_id:
+            chunks.hear(news)
+        changed = isinstance(news, Event) and news.type == KIND
+        if not (changed or (chunks.unsent and queue.empty())):
+            continue
+        if not await core.db.read(partial(is_current, caller=caller)):
+            return
+        if isinstance(news, Live) or not changed:
+            yield chunks.take()
+            continue
+        now = msgspec.convert(news.data["standing"], Standing)
+        if now.version > standing.version:
+            standing = now
+            for artifact in await core.db.read(partial(artifacts_of, task_id=task_id)):
+                if update := chunks.finish(artifact):
+                    yield update
+            yield a2a.TaskStatusUpdateEvent(
+                task_id=task_id, context_id=now.context, status=status_of(now)
+            )
 
 
 class _Chunks:
     """Streams the answer. A reply that turns out not to be it is replaced by the next."""
 
-    def __init__(self, task: a2a.Task) -> None:
+    def __init__(self, task: a2a.Task, in_step: bool) -> None:
+        self._in_step = in_step  # Whether it has heard the current reply from its start.
         self.unsent: list[str] = []
         self._task = task
+        self._reply: int | None = None
         self._sent: list[str] = []
         self._whole = {artifact.artifact_id: artifact for artifact in task.artifacts}
 
-    def hear(self, news: News) -> None:
+    def hear(self, piece: Live) -> None:
         if self._task.id in self._whole:
             return
-        if isinstance(news, Live) and news.delta.kind == "text":
-            self.unsent.append(news.delta.text)
-        elif news.delta.kind == "reset" if isinstance(news, Live) else news.type == "step":
-            self.unsent, self._sent = [], []
+        if piece.delta.kind == "reset" or self._reply not in (None, piece.reply):
+            self.unsent, self._sent, self._in_step = [], [], True
+        self._reply = piece.reply
+        if piece.delta.kind == "text" and self._in_step:
+            self.unsent.append(piece.delta.text)
 
     def take(self) -> a2a.TaskArtifactUpdateEvent:
         text, append = "".join(self.unsent), bool(self._sent)

@@ -126,8 +126,8 @@ class Visit:
         text = self._core.settings.secrets.redact("\n\n".join([text, *map(_shown, files)]).strip())
         if not text:
             return Outcome(Ending.EMPTY, error=f"{self._peer.name} finished with no answer.")
-        stored = tuple([await self._journal.store(file) for file in files])
         self._record(Assistant(text), ledger.finished())
+        stored = tuple([await self._journal.store(file) for file in files])
         await self._core.db.write(lambda tx: forget_remote(tx, task, remote_id), durable=False)
         if self._ledger.unsent:
             return await self._consent() or self._letter()
