@@ -153,3 +153,24 @@ def test_chat_drops_the_half_reply_of_a_server_that_died(tmp_path):
         wait_for(lambda: "Half a thought" not in terminal.text and "● lead" in terminal.text)
         again.release()
         terminal.shows("Anew")
+
+
+def test_chat_takes_attachments_and_shows_its_history_when_rejoined(either_way):
+    coterie = either_way(lambda seen: f"Read {seen.last_user.count('melon')} of them")
+    (coterie.folder / "my notes.txt").write_text("melon")
+    with coterie.on_terminal("chat", "--session", "fruit") as terminal:
+        terminal.shows("lead>")
+        for line, shown in (
+            ("/attach nothing.txt", "Cannot attach nothing.txt"),
+            ("/attach 'my notes.txt'", "takes my notes.txt"),
+            ("/status", "Nothing is running"),
+            ("First", "Read 1 of them"),
+            ("Second", "Read 0 of them"),
+        ):
+            terminal.enter(line)
+            terminal.shows(shown)
+        terminal.press("C-d")
+        terminal.shows("exit=0")
+    with coterie.on_terminal("chat", "--session", "fruit") as terminal:
+        terminal.shows("lead>")
+        assert re.search(r"> First \[my notes.txt\]\s+Read 1.*> Second\s+Read 0", terminal.text, re.S)

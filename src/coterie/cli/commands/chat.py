@@ -20,7 +20,11 @@ def command(agent: str | None, session: str | None) -> None:
 
     You can write while agents work. Tab completes chat commands, and /help lists them. Alt-Enter
     starts a new line, Ctrl-C stops the work, and Ctrl-D leaves without stopping it. Each chat is a
-    new session unless you name one, and naming one also rejoins its unfinished work.
+    new session unless you name one, which shows its last 20 messages and rejoins its unfinished
+    work.
+
+    `/attach PATH...` sends text files, images or PDFs with your next message. Alone, it takes
+    them off again.
     """
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise Invalid("`coterie chat` needs a terminal. In a script, use `coterie run --session`.")

@@ -5,6 +5,8 @@ import contextlib
 import shlex
 import signal
 from collections.abc import Iterator, Mapping, Sequence
+from os.path import expanduser
+from pathlib import Path
 
 from prompt_toolkit import PromptSession
 from prompt_toolkit.buffer import Buffer
@@ -19,11 +21,16 @@ from coterie.cli.output import one_line, tell
 from coterie.cli.terminal import asks
 from coterie.cli.terminal.connection import Connection
 from coterie.cli.terminal.screen import BOLD, DIM, FAULT, Screen
-from coterie.domain.errors import CoterieError
+from coterie.cli.terminal.typed import read_attachments
+from coterie.domain.errors import CoterieError, Invalid
+from coterie.domain.files import File
 from coterie.domain.ids import random_id
+from coterie.domain.tasks import is_person
 from coterie.domain.terminal import Ask, Overview, Typed
 
 _EXIT = ("/exit", "/quit")
+_ATTACH, _ATTACH_HELP = "/attach", "send files with your next message"
+_RECALLED, _RECALLED_CHARACTERS = 20, 4000
 _REPAINT_SECONDS = 0.08
 
 
@@ -31,7 +38,7 @@ class _Commands(Completer):
     def __init__(self, agents: Sequence[str]) -> None:
         named = {f"/agent {name}": HELP["/agent NAME"] for name in agents}
         fixed = {text.removesuffix("ID"): does for text, does in HELP.items() if "NAME" not in text}
-        self._commands = {**fixed, **named, _EXIT[0]: "leave the chat"}
+        self._commands = {**fixed, **named, f"{_ATTACH} ": _ATTACH_HELP, _EXIT[0]: "leave the chat"}
 
     def get_completions(self, document: Document, event: CompleteEvent) -> Iterator[Completion]:
         if (typed := document.text_before_cursor).startswith("/"):
@@ -48,6 +55,7 @@ class Chat:
         self._session, self._folder, self._agent = session, folder, agent
         self._screen = Screen()
         self._watching: set[str] = set()
+        self._attached: dict[Path, File] = {}
         # Each with what was being asked when it was entered, so that it answers nothing newer.
         self._lines: asyncio.Queue[tuple[str, tuple[str, Ask] | None]] = asyncio.Queue()
         self._changed = asyncio.Event()
@@ -65,9 +73,10 @@ class Chat:
             overview = await self._refresh()
             self._screen.line(
                 f"{overview.agent} on {overview.model}.\n"
-                "/help: commands · Alt-Enter: new line · Ctrl-C: stop · Ctrl-D: leave\n",
+                "/help: commands · /attach PATH · Alt-Enter: new line · Ctrl-C: stop · Ctrl-D: leave\n",
                 DIM,
             )
+            await self._show_history()
             for number in (signal.SIGTERM, signal.SIGHUP):
                 asyncio.get_running_loop().add_signal_handler(number, self._leave)
 
@@ -89,6 +98,20 @@ class Chat:
         self._speaker = one_line(overview.agent)
         self._prompt.completer = _Commands(overview.agents)
         return overview
+
+    async def _show_history(self) -> None:
+        posts = await self._connection.posts(self._session)
+        if len(posts) > _RECALLED:
+            self._screen.line("Earlier messages are left out.\n", DIM)
+        for post in posts[-_RECALLED:]:
+            text = post.text[:_RECALLED_CHARACTERS] + "…" * (len(post.text) > _RECALLED_CHARACTERS)
+            if is_person(post.author):
+                names = "".join(f" [{file.name}]" for file in post.files)
+                self._screen.line(f"> {text}{names}\n", BOLD)
+            elif post.kind == "reply":
+                self._screen.markdown(text)
+            elif post.kind not in ("approval", "question"):  # An open one is asked again.
+                self._screen.line(f"{text}\n", DIM)
 
     def _typing_a_command(self) -> bool:
         """Only then, since the menu keeps eight lines free."""
@@ -130,16 +153,31 @@ class Chat:
             line, asking = await self._lines.get()
             with self._reporting():
                 is_command = parse_command(line)[0] is not None
-                if (
+                if (words := line.split(maxsplit=1))[0] == _ATTACH:
+                    await self._attach("".join(words[1:]).strip())
+                elif (
                     asking
                     and not is_command
                     and await asks.respond(self._connection, *asking, line)
                 ):
                     self._screen.withdraw(asking[0])
                 else:
-                    await self._say(line)
+                    await self._say(line, is_command)
 
-    async def _say(self, text: str) -> None:
+    async def _attach(self, written: str) -> None:
+        """Paths are quoted as in a shell, which is how a terminal drops them. None clears."""
+        try:
+            added = [Path(expanduser(word)) for word in shlex.split(written)]
+        except ValueError:
+            raise Invalid("A quote is not closed. Write paths as in a shell.") from None
+        paths = list(dict.fromkeys((*self._attached, *added))) if added else []
+        files = await asyncio.to_thread(read_attachments, paths)
+        self._attached = dict(zip(paths, files, strict=True))
+        names = ", ".join(file.name for file in files)
+        state = f"Your next message takes {names}." if files else "Nothing is attached."
+        self._screen.line(f"{state}\n", DIM)
+
+    async def _say(self, text: str, is_command: bool) -> None:
         typed = Typed(
             session=self._session,
             text=text,
@@ -147,8 +185,11 @@ class Chat:
             folder=self._folder,
             agent=self._agent,
             can_answer=True,
+            files=() if is_command else tuple(self._attached.values()),
         )
         receipt = await self._connection.say(typed)
+        if typed.files:
+            self._attached = {}
         if receipt.task:
             self._watch(receipt.task)
         else:
