@@ -1,7 +1,7 @@
 """Stop, retry and steer."""
 
 from coterie.actions.core import Core
-from coterie.actions.intake import check_text
+from coterie.actions.intake import check_text, refuse_overload
 from coterie.actions.project_work import refuse_if_archived
 from coterie.domain.entries import User
 from coterie.domain.ids import random_id
@@ -27,6 +27,7 @@ async def retry(core: Core, task_id: str) -> Task:
     def change(tx: Tx) -> Task:
         task = get_task(tx, task_id)
         refuse_if_archived(tx, core.config, task)
+        refuse_overload(tx, core.config)
         return reopening.retry(tx, task)
 
     return await core.engine.write(change)
@@ -57,6 +58,8 @@ async def steer(
             deliver=False,
         ):
             return task
+        if task.status.settled:
+            refuse_overload(tx, core.config)
         return reopening.steer(tx, task, instructions)
 
     return await core.engine.write(change)

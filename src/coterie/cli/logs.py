@@ -53,6 +53,14 @@ class _Handler(logging.Handler):
         return fields
 
 
+def announce(settings: LiveSettings, text: str) -> None:
+    """What a person at the terminal should see, without breaking a log that is all JSON."""
+    if settings.config.telemetry.log_format == "json":
+        log.info("%s", text)
+    else:
+        tell(text)
+
+
 def start_logging(settings: LiveSettings, level: str | None = None) -> None:
     """Libraries log only their warnings: below that they print URLs and headers."""
     logging.basicConfig(level=logging.WARNING, handlers=[_Handler(settings)])

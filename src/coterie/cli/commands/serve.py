@@ -6,9 +6,8 @@ import click
 
 from coterie.app.application import Application, load_settings
 from coterie.app.server import serve
-from coterie.cli.logs import start_logging
+from coterie.cli.logs import announce, start_logging
 from coterie.cli.options import listen_option
-from coterie.cli.output import tell
 
 
 @click.command("serve")
@@ -22,9 +21,10 @@ def command(listen: str | None) -> None:
     settings = load_settings(os.environ)
 
     def on_ready(_: Application, url: str) -> None:
-        tell(f"Coterie is serving at {url}. To sign in, run `coterie` in another terminal.")
+        how = "To sign in, run `coterie` in another terminal."
+        announce(settings, f"Coterie is serving at {url}. {how}")
         if not settings.config.agents:
-            tell("There are no agents yet. `coterie` sets some up.")
+            announce(settings, "There are no agents yet. `coterie` sets some up.")
 
     start_logging(settings)
     serve(settings, listen=listen, on_ready=on_ready)

@@ -6,9 +6,8 @@ import click
 
 from coterie.app.application import load_settings
 from coterie.app.server import work
-from coterie.cli.logs import start_logging
+from coterie.cli.logs import announce, start_logging
 from coterie.cli.options import metrics_listen_option
-from coterie.cli.output import tell
 
 
 @click.command("worker")
@@ -20,5 +19,7 @@ def command(metrics_listen: str | None) -> None:
     work(
         settings,
         metrics_listen=metrics_listen,
-        on_ready=lambda application: tell(f"Worker {application.worker.id} is ready."),
+        on_ready=lambda application: announce(
+            settings, f"Worker {application.worker.id} is ready."
+        ),
     )
