@@ -99,7 +99,7 @@ async def chromium(settings: LiveSettings) -> Findings:
         if any("browser" in agent.toolsets for agent in settings.config.team.values()):
             yield "problem", str(error)
         else:
-            yield "ok", "No agent has the browser toolset, which is not ready to use."
+            yield "ok", "Not installed, and no agent has the browser toolset that needs it."
 
 
 async def database(settings: LiveSettings) -> Findings:
