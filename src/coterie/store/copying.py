@@ -42,7 +42,8 @@ def tables_of(sqlite: Reader) -> list[Table]:
         "SELECT name FROM pragma_table_list WHERE schema = 'main' AND type = 'table'"
         " AND name NOT LIKE 'sqlite%' AND name <> 'migrations' ORDER BY name"
     ):
-        found = sqlite.rows("SELECT name, type, pk FROM pragma_table_info(?) ORDER BY pk", name)
+        sql = "SELECT name, type, pk FROM pragma_table_info(?) ORDER BY pk = 0, pk, cid"
+        found = sqlite.rows(sql, name)
         columns = [(f'"{column}"', kind, in_key) for column, kind, in_key in found]
         key = [column for column, _, in_key in columns if in_key]
         large = [column for column, kind, _ in columns if kind in ("TEXT", "BLOB")]

@@ -25,6 +25,15 @@ def save_snapshot(database: Path, copy: Path, held: apsw.Connection | None = Non
         ) from error
 
 
+def damage_in(database: Path) -> str | None:
+    try:
+        with contextlib.closing(_connect(database)) as connection:
+            verdict = str(connection.execute("PRAGMA quick_check(1)").get)
+    except apsw.Error as error:
+        return str(error)
+    return None if verdict == "ok" else verdict
+
+
 @contextlib.contextmanager
 def held_alone(database: Path) -> Iterator[apsw.Connection | None]:
     """Refuses while any process has it open. A file that is missing or unreadable gives None."""

@@ -41,9 +41,7 @@ class Manifest(Struct, frozen=True):
 
 def pack(home: Home, manifest: Manifest, database: Path, file: Path) -> list[str]:
     """Returns what could not be read. `file` and `database` share a folder, which is left out."""
-    with (
-        open(file, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as raw,
-    ):
+    with open(file, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as raw:
         with tarfile.open(fileobj=raw, mode="w:gz", compresslevel=3) as tar:
             packer = _Packer(tar, file.parent)
             packer.write(tarfile.TarInfo(MANIFEST), io.BytesIO(msgspec.json.encode(manifest)))

@@ -22,6 +22,7 @@ from coterie.config.secrets import parse_dotenv
 from coterie.domain.errors import Conflict, Invalid, Unavailable
 from coterie.domain.home import Home
 from coterie.store.database import Database, Tx, to_json
+from coterie.store.snapshots import damage_in
 from coterie.tools.worktrees.state import load
 
 _SET_ASIDE = "restored-worktrees"
@@ -47,6 +48,8 @@ async def restore(
             _in_the_way(home, staged, force)
             manifest = await asyncio.to_thread(unpack, file, staged.root)
             _in_the_way(home, staged, force)
+            if damage := await asyncio.to_thread(damage_in, staged.database):
+                raise Invalid(f"The backup's database is damaged ({damage}). Use another backup.")
             aside = await _set_worktrees_aside(staged, moved=manifest.home != str(home.root))
             async with contextlib.AsyncExitStack() as exits:
                 async with opened(staged.database) as db:
@@ -101,8 +104,6 @@ async def _set_worktrees_aside(staged: Home, moved: bool) -> bool:
 
 def _prepare(manifest: Manifest, home: Home, tx: Tx) -> int:
     """Returns how many tasks are unfinished."""
-    if (damage := tx.value("PRAGMA quick_check(1)")) != "ok":
-        raise Invalid(f"The backup's database is damaged ({damage}). Use another backup.")
     if manifest.url_env:
         reindex(tx)
     if manifest.home != str(home.root):
