@@ -254,3 +254,38 @@ async def test_kill_and_reload_repeats_nothing(place):
         await eventually(lambda: editor.text.endswith("Both ran."))
         assert editor.calls["shell echo 2 >> log"][-1] == "completed"
     assert (place.folder / "log").read_text() == "1\n2\n"
+
+
+async def test_background_work_across_a_reload(place):
+    quick, slow = Gate(), Gate()
+
+    def script(seen):
+        if "[Report from" in seen.last_user:
+            return f"Heard {'slow' if 'Slow' in seen.last_user else 'quick'}."
+        if "delegate" not in seen.tools:
+            return Reply("Done.", hold=slow if "Slow" in seen.last_user else quick)
+        jobs = [call("delegate", task=task, background=True) for task in ("Quick", "Slow")]
+        return "Started." if seen.results else Reply(calls=jobs)
+
+    place.fake.script = script
+    async with place.editor() as editor:
+        turn = asyncio.create_task(editor.prompt("Go"))
+        await eventually(lambda: "Started." in editor.text)
+        quick.release()
+        await eventually(lambda: "Heard quick." in editor.text)
+        assert not turn.done()
+    await asyncio.gather(turn, return_exceptions=True)
+
+    async with place.editor(load=editor.session) as editor:
+        await eventually(lambda: editor.calls.get("lead: Slow"))
+        slow.release()
+        await eventually(lambda: "Heard slow." in editor.text)
+        assert [editor.text.count(said) for said in ("Started.", "Heard quick.")] == [1, 1]
+        assert editor.calls["lead: Slow"][-1] == "completed"
+
+        place.fake.script = lambda seen: "[SILENT]"
+        await editor.prompt("Say nothing")
+        assert editor.text == ""
+        place.fake.script = lambda seen: "A summary."
+        await editor.prompt("/compact")
+        assert editor.text

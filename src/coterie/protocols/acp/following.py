@@ -18,14 +18,16 @@ _SHOWN_STEPS = 5
 
 
 class Following:
-    def __init__(self, link: Link, editor: Editor, task_id: str) -> None:
+    def __init__(
+        self, link: Link, editor: Editor, task_id: str, told: dict[str, Narration] | None = None
+    ) -> None:
         self.task_id = task_id
         self.stopped = False
         self.questions: dict[str, Ask] = {}  # Put as text, so the next prompt answers the first.
         self.asked = asyncio.Event()
         self._link, self._editor = link, editor
         self._tasks: dict[str, Standing] = {}
-        self._narrations: dict[str, Narration] = {}
+        self._narrations = dict(told or {})  # It goes on from where a replay got to.
         self._unshown: dict[str, Standing] = {}
         self._own_rows: set[str] = set()
         self._steps: dict[str, deque[str]] = defaultdict(lambda: deque(maxlen=_SHOWN_STEPS))
@@ -84,7 +86,7 @@ class Following:
             await self._editor.say("\n\n")
         narration = self.narration(task.id)
         if task.status.settled:
-            await narration.end()
+            await narration.end(task.text)
         elif task.status is Status.WAITING:
             await narration.on_wait()
             if task.detail:

@@ -19,6 +19,7 @@ class Narration:
         self._draft = ""  # The pieces that no stored reply accounts for yet.
         self._held = False  # The draft is not shown while it may turn out to be `[SILENT]`.
         self._thought = False
+        self._replied = False
 
     async def on_piece(self, delta: Delta) -> None:
         if delta.kind == "reset":
@@ -69,8 +70,10 @@ class Narration:
         await self._read()
         await self._tell(len(self._untold))
 
-    async def end(self) -> None:
+    async def end(self, answer: str) -> None:
         await self.catch_up()
+        if not self._replied:  # As after `/compact`, whose answer is no model's reply.
+            await self._tell_reply(Assistant(answer))
         while self._open:
             await self._editor.update_call(self._open.popitem()[0], "failed")
 
@@ -92,6 +95,7 @@ class Narration:
                 await self._tell_progress(call_id, entry)
 
     async def _tell_reply(self, reply: Assistant) -> None:
+        self._replied = True
         shown = "" if self._held else self._draft
         if not self._thought:
             await self._editor.think(reply.reasoning)

@@ -7,7 +7,7 @@ import logging
 from acp import schema
 
 from coterie.actions.commands import HELP, parse_command
-from coterie.domain.errors import CoterieError
+from coterie.domain.errors import CoterieError, Invalid
 from coterie.domain.files import File
 from coterie.domain.ids import random_id
 from coterie.domain.tasks import Status, is_person
@@ -37,17 +37,27 @@ class Session:
 
     async def replay(self, posts: list[Post], unfinished: tuple[str, ...]) -> None:
         """The conversation so far. Its unfinished requests are then followed to their end."""
-        followed = {task: Following(self._link, self._editor, task) for task in unfinished}
+        told: dict[str, Narration] = {}
+        answered = {post.task_id for post in posts if post.kind in ("reply", "error")}
+
+        async def tell(task_id: str, answer: str) -> None:
+            narration = told.setdefault(task_id, Narration(self._link, self._editor, task_id))
+            await narration.end(answer)
+
         for post in posts:
             if is_person(post.author) and post.kind == "message":
                 await self._editor.echo(" ".join([post.text, *(f"[{f.name}]" for f in post.files)]))
+                if post.task_id and post.task_id not in answered and post.task_id not in unfinished:
+                    await tell(post.task_id, "")
             elif post.task_id is None:
                 await self._editor.say(post.text)
-            elif post.kind in ("reply", "error") and post.task_id not in followed:
-                await Narration(self._link, self._editor, post.task_id).end()
-                if post.kind == "error":
-                    await self._editor.say(f"\n\n{post.text}")
-        for task_id, following in followed.items():
+            elif post.kind == "reply":
+                await tell(post.task_id, post.text)
+            elif post.kind == "error":
+                await tell(post.task_id, "")
+                await self._editor.say(f"\n\n{post.text}")
+        for task_id in unfinished:
+            following = Following(self._link, self._editor, task_id, told)
             await following.narration(task_id).catch_up()
             self._follow(following)
 
@@ -55,6 +65,8 @@ class Session:
         cancels, command = self._cancels, parse_command(text)[0]
         asking = next((following for following in self._followed if following.questions), None)
         if asking and not command:
+            if files:
+                raise Invalid("A question is open, and its answer takes no files. Send text alone.")
             task_id, ask = next(iter(asking.questions.items()))
             numbered = {str(number): option for number, option in enumerate(ask.options, 1)}
             await self._link.answer(task_id, numbered.get(text.strip(), text))
