@@ -102,6 +102,14 @@ class Site:
             **view.values,
         }
 
+    async def _look(self, source: Load | View) -> tuple[View, dict[str, Any]]:
+        async def look() -> tuple[View, dict[str, Any]]:
+            view = source if isinstance(source, View) else await source()
+            return view, await self._context(view)
+
+        # When a tab closes, Starlette cancels every await, those of a read's clean-up included.
+        return await asyncio.shield(look())
+
     def _dismiss_tabs(self) -> None:
         """The change may be a new token. Those who are still signed in come straight back."""
         for tab in self._tabs:
@@ -116,8 +124,8 @@ class Site:
             exits.callback(asyncio.get_running_loop().call_later(_STAY_SECONDS, tab.dismiss).cancel)
             # The browser connects again, and is then told what is wrong.
             exits.enter_context(contextlib.suppress(CoterieError))
-            view = await load()
-            tab.thread, context = view.thread, await self._context(view)
+            view, context = await self._look(load)
+            tab.thread = view.thread
             sent: dict[str, str] = {}
             started = time.monotonic()
             while True:
@@ -134,8 +142,7 @@ class Site:
                 started = time.monotonic()
                 if outdated:
                     # A page whose only live part is the sidebar is not worked out again.
-                    view = await load() if len(parts) > 1 else view
-                    context = await self._context(view)
+                    view, context = await self._look(load if len(parts) > 1 else view)
                 else:
                     context["drafts"] = context["drafts"] | self._drafts.texts(view.thread)
 
