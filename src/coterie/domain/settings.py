@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 DEFAULT_TOOLSETS = ("core", "memory", "skills", "delegate", "board")
 
 Effort = Literal["low", "medium", "high", "max"]
-Wire = Literal["openai", "anthropic", "responses"]
+Wire = Literal["openai", "anthropic", "responses", "ollama"]
 
 
 class Permission(StrEnum):
