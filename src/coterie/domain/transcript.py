@@ -103,7 +103,7 @@ class Transcript:
         """Whether a person or an outside result gave this URL, so that it carries nothing out."""
         wanted = _plain(url)
         return any(
-            _plain(found) == wanted
+            wanted in (_plain(found), _plain(found.partition(")")[0]))  # The end of a link.
             for text in self._supplied
             if wanted in text
             for found in _URL.findall(text)

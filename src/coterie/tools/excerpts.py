@@ -1,8 +1,9 @@
 """Long outputs are stored whole, and reach the model as excerpts that it can page through."""
 
+from coterie.domain.entries import ToolResult
 from coterie.domain.execution import Journal
 from coterie.domain.files import File
-from coterie.domain.tools import Call, Risk, ToolError
+from coterie.domain.tools import Call, Output, Risk, ToolError
 from coterie.tools.define import tool
 
 MAX_RESULT_BYTES = 30_000
@@ -33,7 +34,7 @@ class OutputReader:
         self._limit = limit
 
     @tool(Risk.NONE, pure=True)
-    async def read_output(self, call: Call, id: str, offset: int = 0) -> str:
+    async def read_output(self, call: Call, id: str, offset: int = 0) -> Output:
         """Read on in a long output that was shown as an excerpt."""
         data = (await self._journal.load(id)).data
         if not 0 <= offset < len(data):
@@ -41,7 +42,11 @@ class OutputReader:
         page = _page(data, offset, self._limit - _NOTE_BYTES)
         end = offset + len(page)
         more = f"\n[{len(data) - end:,} more bytes from offset={end}]" if end < len(data) else ""
-        return page.decode(errors="replace") + more
+        outside = any(
+            isinstance(message, ToolResult) and message.stored == id and message.outside
+            for message in self._journal.transcript.messages
+        )
+        return Output(page.decode(errors="replace") + more, outside=outside)
 
 
 def _page(data: bytes, start: int, size: int) -> bytes:

@@ -8,6 +8,7 @@ from playwright.async_api import Browser, BrowserContext, Dialog, Error, Locator
 
 from coterie.domain.files import File
 from coterie.domain.tools import ToolError
+from coterie.tools.browser.links import with_absolute_links
 from coterie.tools.browser.proxy import GuardProxy
 from coterie.tools.web.guard import AddressGuard
 
@@ -89,6 +90,7 @@ class Window:
         self._snapshot = await page.aria_snapshot(mode="ai")
         if len(self._snapshot) > _MAX_SNAPSHOT:
             self._snapshot = self._snapshot[:_MAX_SNAPSHOT] + "\n[The rest is cut off.]"
+        self._snapshot = await with_absolute_links(self._snapshot, page)
         return f"{await page.title()}\n{page.url}\n{self.take_notes()}\n{self._snapshot}"
 
     async def act(self, ref: str, text: str | None = None, submit: bool = False) -> None:
