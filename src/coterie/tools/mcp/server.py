@@ -39,7 +39,7 @@ class Server:
         self._calls: set[asyncio.Task[Output]] = set()
         self._problem = ""
         self._checked_at = 0.0
-        self._patient_until: float | None = None
+        self._first_wanted: float | None = None
         self._closed = False
 
     async def glance(self, patience: float) -> None:
@@ -49,9 +49,9 @@ class Server:
             self._wake.set()
             self._connect()
         now = asyncio.get_running_loop().time()
-        self._patient_until = self._patient_until or now + patience
+        self._first_wanted = self._first_wanted or now
         if self._attempt and not self._attempt.done() and not self._problem and not self.entries:
-            await asyncio.wait([self._attempt], timeout=max(self._patient_until - now, 0))
+            await asyncio.wait([self._attempt], timeout=max(self._first_wanted + patience - now, 0))
 
     async def reach(self) -> "Link":
         if self._closed:

@@ -30,6 +30,7 @@ from coterie.tools.mcp.server import Server, Unreachable
 
 MAX_LISTED, MAX_LISTED_BYTES = 20, 12_000
 _MATCHES, _NAMES_BYTES, _INSTRUCTIONS = 5, 6_000, 2_000
+_RESUMING = 12
 _URL = re.compile(r'https?://[^\s"]+', re.IGNORECASE)
 
 
@@ -51,7 +52,8 @@ class McpTools(Toolset):
     async def tools(self, seat: Seat) -> Sequence[Tool]:
         if (server := self._find(seat.settings)) is None:
             return ()
-        await server.glance(self._patience)
+        # A run that carries on may hold an approved call, which fails if its tool is not listed.
+        await server.glance(self._patience * (_RESUMING if seat.task.epoch > 1 else 1))
         entries = self._visible(seat, server).values()
         subagent = seat.task.spec.subagent
         call_tool = replace(self._call_tool, risk=Risk.WEB) if _read_only(seat) else self._call_tool
