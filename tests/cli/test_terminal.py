@@ -173,4 +173,6 @@ def test_chat_takes_attachments_and_shows_its_history_when_rejoined(either_way):
         terminal.shows("exit=0")
     with coterie.on_terminal("chat", "--session", "fruit") as terminal:
         terminal.shows("lead>")
-        assert re.search(r"> First \[my notes.txt\]\s+Read 1.*> Second\s+Read 0", terminal.text, re.S)
+        assert re.search(
+            r"> First \[my notes.txt\]\s+Read 1.*> Second\s+Read 0", terminal.text, re.S
+        )

@@ -73,7 +73,8 @@ class Chat:
             overview = await self._refresh()
             self._screen.line(
                 f"{overview.agent} on {overview.model}.\n"
-                "/help: commands · /attach PATH · Alt-Enter: new line · Ctrl-C: stop · Ctrl-D: leave\n",
+                "/help: commands · /attach PATH: add a file · Alt-Enter: new line\n"
+                "Ctrl-C: stop · Ctrl-D: leave\n",
                 DIM,
             )
             await self._show_history()
