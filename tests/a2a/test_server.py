@@ -279,3 +279,15 @@ async def test_the_result_is_reported_in_the_agents_home(start, visit):
     await (await visit(team)).send("Count")
     (report,) = await team.posts("tg:7")
     assert report.text == "Done: Count\n\nok\n\nThe full result went to guest."
+
+
+async def test_a_full_queue_answers_429(start, visit):
+    gate = Gate()
+    workers = {"concurrency": 1, "max_queued": 1}
+    guest = await visit(await start(lambda seen: Reply("ok", hold=gate), workers=workers))
+    await guest.send("One", return_immediately=True)
+    await gate.reached()
+    await guest.send("Two", return_immediately=True)
+    with pytest.raises(errors.A2AError, match="429"):
+        await guest.send("Three", return_immediately=True)
+    gate.release()

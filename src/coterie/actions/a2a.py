@@ -187,6 +187,8 @@ def _continue(tx: Tx, core: Core, caller: Caller, key: str, message: Incoming) -
     _check_continuation(standing, message)
     task = get_task(tx, standing.question or standing.id)
     refuse_if_archived(tx, core.config, task)
+    if task.status.settled:
+        refuse_overload(tx, core.config)
     post(
         *(tx, key, task.thread_id or "", caller.member, message.text),
         kind="answer" if standing.question else "steer",

@@ -33,6 +33,7 @@ from coterie.queries.access import is_current
 from coterie.store.database import Reader, Tx
 
 DOOR = "coterie.door"
+REFUSALS = "coterie.refusals"  # Errors that the protocol has no code for, and HTTP has.
 
 _PAUSED = (*ENDED, "input_required")
 _MAX_ID = 256
@@ -195,6 +196,7 @@ def _operation(
     except Conflict as error:
         raise conflict(str(error)) from None
     except (Overloaded, Unavailable) as error:
+        context.state[REFUSALS].append(error)
         raise errors.InternalError(str(error)) from None
     except CoterieError as error:
         raise errors.InvalidParamsError(str(error)) from None

@@ -15,7 +15,7 @@ from coterie.actions.core import Core
 from coterie.domain.callers import Caller, caller_of
 from coterie.domain.errors import NotFound
 from coterie.protocols.a2a.cards import Door, card_for, door_for
-from coterie.protocols.a2a.handler import DOOR, Handler
+from coterie.protocols.a2a.handler import DOOR, REFUSALS, Handler
 
 _JSON = "application/json"
 _RPC_PATHS = ("/a2a", "/a2a/", "/a2a/{agent}", "/a2a/{agent}/")
@@ -24,7 +24,7 @@ _RPC_PATHS = ("/a2a", "/a2a/", "/a2a/{agent}", "/a2a/{agent}/")
 class _Contexts(DefaultServerCallContextBuilder):
     def build(self, request: Request) -> ServerCallContext:
         context = super().build(request)
-        context.state[DOOR] = request.scope[DOOR]
+        context.state.update({key: request.scope[key] for key in (DOOR, REFUSALS)})
         if version := request.query_params.get("A2A-Version"):
             context.state["headers"].setdefault("a2a-version", version)
         return context
@@ -74,7 +74,10 @@ async def _answer(route: Route, request: Request) -> Response:
         return JSONResponse(
             {"error": build_rest_error_payload(error)["error"] | {"code": 415}}, 415
         )
+    request.scope[REFUSALS] = []
     response: Response = await route.endpoint(request)
+    for refusal in request.scope[REFUSALS]:
+        raise refusal
     # Not every client knows the protocol's own media type, so it goes only to those that name it.
     named = A2A_JSON_MEDIA_TYPE in sent + request.headers.get("accept", "")
     if response.media_type == A2A_JSON_MEDIA_TYPE and not named:

@@ -1,6 +1,7 @@
 """The background service that posts to webhooks."""
 
 import asyncio
+from functools import partial
 
 from coterie.actions.core import Core
 from coterie.protocols.a2a.errands import run_errands
@@ -24,4 +25,5 @@ async def run_webhooks(core: Core) -> None:
         await serving()
         await notify(core, errand)
 
-    await run_errands(core, "a2a_webhooks", attempt)
+    post = partial(run_errands, core, "a2a_webhooks", attempt)
+    await (core.cluster.alone("a2a_webhooks", post) if core.cluster else post())
