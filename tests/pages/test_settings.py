@@ -109,7 +109,7 @@ async def test_the_link_works_once_and_the_cookie_stays_with_this_site(workspace
             await expect(second.get_by_text("works once")).to_be_visible()
             assert not await violations(second)
             await press(first, "Sign out")
-            await expect(first.get_by_role("heading")).to_have_text("Sign in to Coterie")
+            await expect(first.get_by_role("heading", level=1)).to_have_text("Sign in to Coterie")
 
 
 async def test_an_agent_is_made_edited_exported_archived_and_imported(workspace, tmp_path):
@@ -197,4 +197,4 @@ async def test_a_new_token_shuts_open_tabs_out(workspace):
         await send(page, "Hi")
         await expect(page.locator(".reply")).to_be_visible()
         (team.home / "token").write_text("another-token-of-a-good-length-1234567890")
-        await expect(page.get_by_role("heading")).to_have_text("Sign in to Coterie")
+        await expect(page.get_by_role("heading", level=1)).to_have_text("Sign in to Coterie")
