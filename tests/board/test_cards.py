@@ -7,7 +7,7 @@ from coterie.actions.board import CARDS_AT_ONCE, NewCard, comment, create_card
 from coterie.actions.card_edits import CardEdit, edit_card
 from coterie.actions.control import retry, stop
 from coterie.actions.projects import create_project
-from coterie.domain.errors import Conflict, Invalid, NotFound
+from coterie.domain.errors import Conflict, Invalid, NotFound, Overloaded
 from coterie.domain.tasks import Status
 from coterie.queries.board import board, card_detail, column
 from coterie.tools.sandbox.wrapping import sandbox_problem
@@ -297,3 +297,14 @@ async def test_paging_meets_each_card_once_and_bad_input_files_nothing(tmp_path)
         gate.release()
         await team.idle()
         assert await team.core.db.read(lambda db: walk(db, Status.DONE)) == [opener, *filed]
+
+
+async def test_a_full_queue_refuses_a_new_card_but_not_a_repeated_one(tmp_path):
+    gate, workers = Gate(), {"concurrency": 1, "max_queued": 1}
+    async with running(tmp_path, lambda seen: Reply("ok", hold=gate), workers=workers) as team:
+        await file(team, "Running")
+        queued = await file(team, "Queued", key="k")
+        with pytest.raises(Overloaded):
+            await file(team, "Another")
+        assert await file(team, "Queued", key="k") == queued
+        gate.release()

@@ -18,6 +18,7 @@ from coterie.queries.board import CARD, COMMENT, CREATED, Card, get_card, to_car
 from coterie.store.database import Reader, Tx
 from coterie.store.events import emit
 from coterie.tasks.opening import open_task, task_id_for
+from coterie.tasks.rows import find_task
 from coterie.tasks.sessions import leave_steering
 from coterie.threads.projects import get_project
 from coterie.threads.threads import ensure_thread
@@ -52,6 +53,8 @@ async def create_card(core: Core, card: NewCard, author: str = OWNER) -> Card:
     brief = card_brief(core, card.title, card.body)
 
     def change(tx: Tx) -> Card:
+        if earlier := find_task(tx, task_id_for(key)):
+            return to_card(earlier)
         refuse_overload(tx, core.config)
         request = card_request(tx, assignee, spec, brief, card.priority, card.after, card.project)
         if card.to:

@@ -10,7 +10,7 @@ from tzlocal import get_localzone_name
 from coterie.actions.assignments import spec_for_request, teammate
 from coterie.actions.core import Core
 from coterie.actions.destinations import thread_for
-from coterie.actions.intake import clean_text
+from coterie.actions.intake import clean_text, refuse_overload
 from coterie.actions.project_work import project_request
 from coterie.domain.entries import User
 from coterie.domain.errors import Conflict, CoterieError, Invalid, Unavailable
@@ -133,6 +133,7 @@ async def run_now(core: Core, schedule_id: str, key: str | None = None) -> str:
             raise Conflict(
                 f"Its last run, {schedule.last_task_id}, is still going. Wait for it, or stop it."
             )
+        refuse_overload(tx, core.config)
         return _open_slot(tx, core.config, schedule, slot)
 
     return await core.engine.write(change)
