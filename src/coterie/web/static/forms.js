@@ -18,11 +18,13 @@ export async function request(method, url, body) {
   const plain = body instanceof FormData;
   const answer = await fetch(url, {
     method,
+    redirect: "manual",
     body: plain ? body : JSON.stringify(body),
     headers: plain ? {} : { "Content-Type": "application/json" },
   }).catch(() => {
     throw new Error("Coterie cannot be reached. Check that it is running, then try again.");
   });
+  if (answer.type === "opaqueredirect") return {};
   const result = await answer.json().catch(() => ({}));
   if (!answer.ok) throw new Error(result.error?.message ?? `The server answered ${answer.status}. Try again.`);
   return result;
