@@ -1,4 +1,4 @@
-"""A strict fake model provider: Chat Completions, Responses and Messages over loopback HTTP.
+"""A strict fake model provider: Chat Completions, Responses, Messages and Ollama's, over HTTP.
 
     def script(seen):                      # or `async def`; it runs on the fake's own thread
         if seen.results:
@@ -30,6 +30,7 @@ from tests.fakes import provider_replies
 from tests.fakes.provider_rules import Rejected, read_request
 
 _WIRES = {"chat/completions": "openai", "responses": "responses", "messages": "anthropic"}
+_WIRES["chat"] = "ollama"
 
 
 @dataclass
@@ -148,6 +149,7 @@ class FakeProvider:
     async def _serve(self):
         app = web.Application(client_max_size=64 << 20)
         app.router.add_post("/v1/{path:chat/completions|responses|messages}", self._handle)
+        app.router.add_post("/api/{path:chat}", self._handle)
         self._runner = web.AppRunner(
             app, access_log=None, shutdown_timeout=0.01, handler_cancellation=True
         )
@@ -219,6 +221,8 @@ async def _stream(request, pieces, content_type, cut=False):
 
 
 def _overflow(seen, window):
+    if seen.wire == "ollama":
+        return HttpError(400, "the input length exceeds the context length")
     if seen.wire == "anthropic":
         return HttpError(400, f"prompt is too long: {seen.tokens} tokens > {window} maximum")
     message = (
@@ -239,5 +243,7 @@ def _error(wire, error):
         if wire == "anthropic"
         else {"error": {**detail, "param": None, "code": error.code}}
     )
+    if wire == "ollama":
+        body = {"error": error.message}
     headers = {name: str(value) for name, value in error.headers.items()}
     return web.json_response(body, status=error.status, headers=headers)

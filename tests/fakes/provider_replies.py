@@ -13,6 +13,9 @@ def call_id(seen, serial, index):
 
 def events(seen, reply, ids, serial):
     """The stream's bytes up to the end of the text, and the rest."""
+    if seen.wire == "ollama":
+        parts = _ollama(seen, reply, ids)
+        return ["".join(f"{json.dumps(line)}\n" for line in part).encode() for part in parts]
     writer = {"openai": _chat, "responses": _responses, "anthropic": _messages}[seen.wire]
     head, tail = writer(seen, reply, ids, serial)
     return "".join(map(_frame, head)).encode(), "".join(map(_frame, tail)).encode()
@@ -33,6 +36,23 @@ def _counts(seen, reply):
     """Uncached input, output and cached input."""
     written = reply.text + reply.reasoning + "".join(made.arguments for made in reply.calls)
     return (*(reply.usage or (seen.tokens, len(written) // 4 + 1)), 0)[:3]
+
+
+def _ollama(seen, reply, ids):
+    def line(**fields):
+        return {"message": {"role": "assistant", "content": "", **fields}, "done": False}
+
+    head = [line(thinking=piece) for piece in _halves(reply.reasoning)]
+    head += [line(content=piece) for piece in _halves(reply.text)]
+    if reply.error:
+        return head, [{"error": reply.error}]
+    tail = []
+    for made, made_id in zip(reply.calls, ids, strict=True):
+        function = {"name": made.name, "arguments": json.loads(made.arguments)}
+        tail.append(line(tool_calls=[{"id": made_id, "function": function}]))
+    fresh, output, _ = _counts(seen, reply)
+    end = {"done": True, "done_reason": "length" if reply.truncated else "stop"}
+    return head, [*tail, line() | end | {"prompt_eval_count": fresh, "eval_count": output}]
 
 
 def _chat(seen, reply, ids, serial):

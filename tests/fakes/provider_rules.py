@@ -15,6 +15,7 @@ _FIELDS = {
     "text parallel_tool_calls client_metadata",
     "anthropic": "messages system max_tokens thinking output_config cache_control "
     "context_management stop_sequences",
+    "ollama": "messages options think truncate shift",
 }
 _COMMON = "model stream tools tool_choice temperature top_p metadata"
 
@@ -87,8 +88,8 @@ def read_request(wire, raw, headers, reasoned):
         require(not extra, f"Unrecognized request argument supplied: {extra}")
         require(headers.get("content-type") == "application/json", "content-type must be JSON")
         require(wire != "anthropic" or "anthropic-version" in headers, "anthropic-version missing")
-        reader = {"openai": _chat, "responses": _responses, "anthropic": _messages}[wire]
-        system, turns, tools, cap = reader(body, reasoned)
+        readers = {"openai": _chat, "responses": _responses, "anthropic": _messages}
+        system, turns, tools, cap = (readers | {"ollama": _ollama})[wire](body, reasoned)
         require(any(turn.role == "user" for turn in turns), "at least one user message is required")
         require(cap is None or cap >= (16 if wire == "responses" else 1), "output cap too small")
         require(all(map(_NAME.fullmatch, tools)), f"Invalid tool name in {tools}")
@@ -151,6 +152,22 @@ def _content(role, content, text_type, **fields):
                 raise Rejected(f"Invalid part {part['type']} for role {role}")
     turn.text = "\n".join(texts)
     return turn
+
+
+def _ollama(body, reasoned):
+    require(body.get("truncate") is False, "Ollama would cut a long prompt without an error")
+    turns = []
+    for message in body["messages"]:
+        require(isinstance(message["content"], str), "content must be a string")
+        turn = Turn(message["role"], message["content"], call_id=message.get("tool_call_id", ""))
+        turn.reasoning = message.get("thinking", "")
+        turn.files = [_file("image/png", data, _IMAGES) for data in message.get("images", ())]
+        for made in message.get("tool_calls", ()):
+            turn.calls.append((made["id"], made["function"]["name"], made["function"]["arguments"]))
+        turns.append(turn)
+    system = turns.pop(0).text if turns[0].role == "system" else ""
+    tools = [tool["function"]["name"] for tool in body.get("tools", ())]
+    return system, turns, tools, body["options"]["num_predict"]
 
 
 def _chat(body, reasoned):

@@ -69,6 +69,11 @@ def test_ollama_host(host, url):
     assert endpoint("ollama", {"OLLAMA_HOST": host}).base_url == url
 
 
+def test_ollama_is_known_by_its_port_under_any_name():
+    assert endpoint("box", base_url="http://box.test:11434/v1").wire == "ollama"
+    assert endpoint("box", base_url="http://box.test:11434/v1", type="openai").wire == "openai"
+
+
 @pytest.mark.parametrize(("name", "wire"), [("openai", "openai"), ("anthropic", "anthropic")])
 async def test_the_usual_address_variables(rig, name, wire):
     url = rig.fake.origin if name == "anthropic" else rig.fake.url

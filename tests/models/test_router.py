@@ -88,6 +88,8 @@ async def test_a_fallback_gives_one_reply(rig):
     [
         (HttpError(404, "No such model"), "model's name"),
         (HttpError(429, "You exceeded your quota", code="insufficient_quota"), "Add credit"),
+        (HttpError(429, "You have reached your API usage limits"), "Add credit"),
+        (HttpError(400, "API key not valid. Please pass a valid API key."), "key_env"),
         (HttpError(307, headers={"location": "/v1/messages"}), "base_url"),
         (Raw(b"<html>", "text/html"), "base_url"),
     ],
@@ -212,3 +214,20 @@ async def test_a_provider_in_process_is_free(rig):
     rig.router = Router(rig.settings, rig.clock, {"demo": Echo()})
     assert (await rig.ask("demo/script")).text == "script: Hi"
     assert rig.meter.spent[0].usd == 0
+
+
+@pytest.mark.parametrize("status", [413, 429])  # Groq's and OpenAI's.
+async def test_a_plan_with_few_tokens_a_minute_still_answers(rig, status):
+    words = "Request too large for m on tokens per minute (TPM): Limit 8000, Requested 8300"
+    refusal = HttpError(status, words, code="rate_limit_exceeded")
+    rig.fake.script = lambda seen: "ok" if seen.tokens + seen.max_tokens <= 8000 else refusal
+    assert (await rig.ask("chat/m")).text == "ok"
+    assert (len(rig.fake.requests), rig.router.describe("chat/m").window) == (2, 8000)
+
+
+async def test_a_daily_limit_is_waited_out(rig):
+    reset = int(rig.clock.now()) + 7200
+    rig.fake.script = in_order(HttpError(429, "Per day", {"X-RateLimit-Reset": reset * 1000}))
+    with pytest.raises(Interrupt) as caught:
+        await rig.ask("chat/m")
+    assert caught.value.args[0].until == pytest.approx(reset, abs=1)

@@ -116,6 +116,8 @@ async def test_the_cost_that_a_provider_names_is_used(rig):
         [{"choices": []}, {"choices": None}, delta(content="Hello", tool_calls=None), "[DONE]"],
         [delta(content="Hello"), {"choices": [{"finish_reason": "stop"}]}, "[DONE]", "junk"],
         [delta(refusal="Hello"), "", "[DONE]"],
+        [delta(content={"type": "text", "text": "Hello"}), "[DONE]"],
+        ['{"choices": [{"delta": {"content": "Hello"}\r\n: wait\r\ndata: }]}', "[DONE]"],
     ],
 )
 async def test_loose_text(rig, events):
@@ -136,6 +138,7 @@ async def test_loose_text(rig, events):
          piece("a", ":1}", index=0), piece("", ":2}", index=1, id="")],
         [piece("a", '{"n"', id="x"), piece("a", '{"n"', id="y"),
          piece(None, ":1}", id="x"), piece(None, ":2}", id="y")],
+        [piece("a", '{"n":1}', id="x", index=0), piece("a", '{"n":2}', id="y", index=0)],
         [piece(None, None, id=7, index=3), piece("a", '{"n":1}', index=3),
          piece("a", '{"n":2}', index=9)],
     ],
@@ -144,6 +147,25 @@ async def test_loose_calls(rig, events):
     rig.fake.script = in_order(stream(*events, "[DONE]"))
     calls = (await rig.ask("chat/m")).calls
     assert [(c.name, c.arguments) for c in calls] == [("a", '{"n":1}'), ("a", '{"n":2}')]
+
+
+async def test_a_name_in_pieces_is_one_call(rig):
+    events = piece("re", "", id="x", index=0), piece("ad", "", index=0), piece(None, "{}", index=0)
+    rig.fake.script = in_order(stream(*events, "[DONE]"))
+    assert [call.name for call in (await rig.ask("chat/m")).calls] == ["read"]
+
+
+@pytest.mark.parametrize(
+    "last",
+    [
+        {"choices": [{"delta": {}, "usage": {"prompt_tokens": 7, "completion_tokens": 3}}]},
+        {"usage": {"input_tokens": 7, "output_tokens": 3}},
+    ],
+)
+async def test_usage_in_odd_places(rig, last):
+    rig.fake.script = in_order(stream(delta("stop", content="Hello"), last, "[DONE]"))
+    await rig.ask("chat/m")
+    assert (rig.meter.spent[0].input, rig.meter.spent[0].output) == (7, 3)
 
 
 @pytest.mark.parametrize(
@@ -187,10 +209,20 @@ async def test_a_call_and_its_result(rig, model):
 
 
 @settings(derandomize=True, deadline=None)
-@given(st.lists(st.text(), max_size=5), st.integers(1, 9), st.sampled_from(["\n", "\r\n"]))
-def test_events_survive_any_chunking(texts, size, end):
-    events = [json.dumps(text, ensure_ascii=False).encode() for text in texts]
-    body = "".join(f": note{end}data:{event.decode()}{end}{end}" for event in events).encode()
-    lines = Lines()
+@given(
+    st.lists(st.tuples(st.text(), st.sampled_from(["one", "many", "crowded", "bare"])), max_size=5),
+    st.integers(1, 99),
+    st.sampled_from(["\n", "\r\n", "\r"]),
+    st.sampled_from(["utf-8", "utf-8-sig"]),
+)
+def test_events_survive_any_framing_and_chunking(events, size, end, encoding):
+    text = ""
+    for value, form in events:
+        data = json.dumps(
+            {"a": {"b": value}}, ensure_ascii=False, indent=1 if form == "many" else None
+        )
+        text += "".join(f"{'data:' * (form != 'bare')}{line}{end}" for line in data.split("\n"))
+        text += "" if form == "crowded" else f": note{end}{end}"
+    body, lines = text.encode(encoding), Lines()
     found = [e for at in range(0, len(body), size) for e in lines.feed(body[at : at + size])]
-    assert found == events
+    assert [json.loads(e)["a"]["b"] for e in found + lines.close()] == [v for v, _ in events]

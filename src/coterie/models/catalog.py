@@ -34,8 +34,8 @@ class Facts:
         window = given.window or listed_window or (preset.window if preset else _WINDOW)
         most = preset.max_output if preset else _MAX_OUTPUT
         pdf = bool(_READS_PDF.search(model))
-        # Gemini's Chat Completions endpoint has no part for files.
-        carries_pdf = not (preset and preset.catalog == "google")
+        # Neither Ollama nor Gemini's Chat Completions endpoint has a part for files.
+        carries_pdf = not (preset and (preset.catalog == "google" or preset.wire == "ollama"))
         self.info = ModelInfo(
             window=window,
             max_output=given.max_output or min(most, window // 4),

@@ -27,7 +27,8 @@ def make_client(sdk: Any, endpoint: Endpoint) -> Any:
         client = sdk.AsyncAnthropic(base_url=endpoint.base_url.removesuffix("/v1"), **options)
     else:
         vendor = "openai"
-        client = sdk.AsyncOpenAI(base_url=endpoint.base_url, **options)
+        root = endpoint.base_url.removesuffix("/v1" if endpoint.wire == "ollama" else "")
+        client = sdk.AsyncOpenAI(base_url=root, **options)
     if not endpoint.preset or endpoint.preset.catalog != vendor:
         # The SDKs fill these from the environment, and they are meant for the vendor alone.
         client.organization = client.project = None

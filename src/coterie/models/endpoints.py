@@ -55,6 +55,8 @@ def find_endpoint(name: str, settings: Settings) -> Endpoint | None:
     if not url:
         return None
     url = url.rstrip("/")
+    if not (preset or entry.type) and urlsplit(url).netloc.endswith(":11434"):
+        wire = "ollama"
     if preset and preset.local and not urlsplit(url).path:
         url += "/v1"
     key_env = entry.key_env or (preset.key_env if preset else None)
@@ -67,7 +69,7 @@ def find_endpoint(name: str, settings: Settings) -> Endpoint | None:
         key=(settings.secrets.get(key_env) or "").strip() if key_env else None,
         needs_key=hosted or entry.key_env is not None,
         timeout=entry.timeout,
-        preset=preset or _hosted_preset(url),
+        preset=preset or _hosted_preset(url) or (PRESETS[wire] if wire == "ollama" else None),
     )
 
 

@@ -25,10 +25,16 @@ _OVERFLOW = re.compile(
 )
 _WINDOW = re.compile(
     r"(?:context|prompt) (?:length|size|window)(?: is| of)?(?: only)? \(?(\d{3,})"
-    r"|> (\d{3,})|(\d{3,}) maximum context|tokens allowed \(?(\d{3,})",
+    r"|> (\d{3,})|(\d{3,}) maximum context|tokens allowed \(?(\d{3,})"
+    r"|Limit (\d{3,}), Requested",
     re.I,
 )
-_BILLING = re.compile(r"insufficient[_ ](quota|balance|credits)|credit balance is too low", re.I)
+# One request is over a plan's tokens a minute. No wait mends that, so it acts as the window.
+_OVER_PLAN = re.compile(r"request too large for .*\(TPM\)", re.I)
+_BILLING = re.compile(
+    r"insufficient[_ ](quota|balance|credits)|credit balance is too low|API usage limits", re.I
+)
+_BAD_KEY = re.compile(r"API key not valid|incorrect API key|pass a valid API key", re.I)
 _DELAY = re.compile(r"(?:try again|retry) (?:in|after) ((?:[\d.]+ ?(?:ms|[hms])[a-z]* ?)+)", re.I)
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 _LONGEST_WAIT = 7 * 86_400
@@ -48,9 +54,11 @@ def classify(failure: Failure) -> Kind:
     status, words = failure.status, f"{failure.code} {failure}"
     if status == 402 or _BILLING.search(words):
         return Kind.BILLING
+    if _OVER_PLAN.search(words[:2000]):
+        return Kind.OVERFLOW
     if status == 429:
         return Kind.RATE
-    if status in (401, 403):
+    if status in (401, 403) or _BAD_KEY.search(words):
         return Kind.KEY
     if status == 413 or _OVERFLOW.search(words):
         return Kind.OVERFLOW
@@ -93,11 +101,15 @@ def _stated_delay(message: str, seconds: object) -> float | None:
     return _bounded(sum(float(n) * _SECONDS[unit] for n, unit in parts)) if parts else None
 
 
-def read_retry_after(headers: Mapping[str, str], now: float) -> float | None:
+def read_retry_after(headers: Mapping[str, str], status: int, now: float) -> float | None:
     value = headers.get("retry-after", "")
     try:
         if "retry-after-ms" in headers:
             return _bounded(float(headers["retry-after-ms"]) / 1000)
+        if not value and status == 429:
+            # OpenRouter's daily limits name the time in milliseconds. Other units fall in the past.
+            left = float(headers.get("x-ratelimit-reset", "")) / 1000 - now
+            return _bounded(left) if left > 0 else None
         if "," in value:
             return _bounded(parsedate_to_datetime(value).timestamp() - now)
         return _bounded(float(value))

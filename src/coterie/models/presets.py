@@ -77,7 +77,7 @@ PRESETS: Mapping[str, Preset] = {
         "openai", "https://api.groq.com/openai/v1", "GROQ_API_KEY", "openai/gpt-oss-120b", "groq"
     ),
     "ollama": Preset(
-        "openai", "http://127.0.0.1:11434/v1", url_env="OLLAMA_HOST", local=True, window=32_768
+        "ollama", "http://127.0.0.1:11434/v1", url_env="OLLAMA_HOST", local=True, window=32_768
     ),
     "lmstudio": Preset("openai", "http://127.0.0.1:1234/v1", local=True, window=32_768),
     "llamacpp": Preset("openai", "http://127.0.0.1:8080/v1", local=True),

@@ -14,6 +14,7 @@ class Attempt(Struct, frozen=True, kw_only=True):
 
     model: str  # Without the provider's name.
     prompt: Prompt
+    window: int
     max_output: int
     quirks: frozenset[str] = frozenset()
 

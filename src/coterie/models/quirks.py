@@ -44,7 +44,7 @@ _REFUSALS = (
     (NO_ENCRYPTED, r"encrypted content is not supported"),
     (THINKING_BUDGET, r"adaptive"),
     (NO_MAX_EFFORT, r"['`]max['`]"),
-    (NO_EFFORT, r"effort|output_config|does not support thinking"),
+    (NO_EFFORT, r"effort|output_config|does not support thinking|think value"),
     (NO_REASONING, rf"^{_UNWANTED}.*reasoning"),
     (NO_CACHE, r"cache_control|prompt_cache_key"),
 )

@@ -17,13 +17,14 @@ from coterie.models.endpoints import Endpoint
 from coterie.models.failures import read_error, read_retry_after
 from coterie.models.provider import Attempt, Draft, Failure
 from coterie.models.sse import Lines
-from coterie.models.wires import chat, messages, responses
+from coterie.models.wires import chat, messages, ollama, responses
 from coterie.models.wires.common import Json, Reader
 
 _WIRES: dict[str, tuple[str, Callable[[Attempt], Json], Callable[[Draft], Reader]]] = {
     "openai": ("/chat/completions", chat.request, chat.ChatReader),
     "responses": ("/responses", responses.request, responses.ResponsesReader),
     "anthropic": ("/v1/messages", messages.request, messages.MessagesReader),
+    "ollama": ("/api/chat", ollama.request, ollama.OllamaReader),
 }
 _DRAIN_SECONDS = 0.25
 _MAX_REPLY = 256 * 2**20
@@ -56,7 +57,9 @@ class Remote:
                 finally:
                     await response.aclose()
         except self._sdk.APIStatusError as error:
-            retry_after = read_retry_after(error.response.headers, self._clock.now())
+            retry_after = read_retry_after(
+                error.response.headers, error.status_code, self._clock.now()
+            )
             detail = error.body or error.response.reason_phrase
             raise read_error(detail, error.status_code, retry_after) from None
         except TimeoutError:
@@ -100,7 +103,7 @@ class Remote:
                 return await _drain(chunks)
             if events:
                 silence.reschedule(loop.time() + self._endpoint.timeout)
-        any(map(reader.take, lines.feed(b"\n")))
+        any(map(reader.take, lines.close()))
         return None
 
 
@@ -109,7 +112,7 @@ def _read_whole(body: bytes, reader: Reader) -> None:
     if body.lstrip().startswith(b"{"):
         reader.take_whole(body)
     else:
-        any(map(reader.take, Lines().feed(body + b"\n")))
+        any(map(reader.take, Lines().feed(body + b"\n\n")))
 
 
 async def _drain(chunks: AsyncIterator[bytes]) -> None:

@@ -47,7 +47,13 @@ class Route:
         cap = min(cap, await meter.reserve(quote))
         messages = fit(prompt.messages, self.ref, self.info, self._refused)
         fitted = replace(prompt, messages=messages, tokens=tokens)
-        return Attempt(model=self._model, prompt=fitted, max_output=cap, quirks=self._quirks)
+        return Attempt(
+            model=self._model,
+            prompt=fitted,
+            window=self.info.window,
+            max_output=cap,
+            quirks=self._quirks,
+        )
 
     async def run(
         self, provider: Provider, attempt: Attempt, draft: Draft, meter: Meter

@@ -202,7 +202,7 @@ def _advice(kind: Kind, endpoint: Endpoint | None) -> str:
     key = endpoint.key_env if endpoint else None
     return {
         Kind.KEY: f"Check the key in {key}." if key else "Set the provider's key_env.",
-        Kind.BILLING: "Add credit to the account, then retry the task.",
+        Kind.BILLING: "Add credit or raise the account's limit, then retry the task.",
         Kind.MISSING: "Check the model's name, and the provider's type and base_url.",
         Kind.OVERFLOW: "Send less at once, start afresh with /new, or use a larger model.",
         Kind.RATE: "Retry the task later, or give the agent fallbacks.",

@@ -19,6 +19,8 @@ from coterie.models.wires.common import (
     call_name,
     data_url,
     filtered,
+    function_tools,
+    is_json,
     native,
     wire_id,
 )
@@ -34,17 +36,7 @@ def request(attempt: Attempt) -> Json:
     cap = "max_completion_tokens" if quirks.COMPLETION_TOKENS in known else "max_tokens"
     body[cap] = attempt.max_output
     if prompt.tools:
-        body["tools"] = [
-            {
-                "type": "function",
-                "function": {
-                    "name": tool.name,
-                    "description": tool.description,
-                    "parameters": tool.parameters,
-                },
-            }
-            for tool in prompt.tools
-        ]
+        body["tools"] = function_tools(prompt.tools)
     if quirks.NO_STREAM_OPTIONS not in known:
         body["stream_options"] = {"include_usage": True}
     if prompt.effort and quirks.NO_EFFORT not in known:
@@ -158,7 +150,7 @@ class _CallPiece(Struct):
 
 
 class _Piece(Struct):
-    content: str | list[Any] | None = None
+    content: str | list[Any] | Json | None = None
     refusal: str | None = None
     reasoning_content: str | None = None
     reasoning: Any = None
@@ -171,6 +163,7 @@ class _Choice(Struct):
     delta: _Piece | None = None
     message: _Piece | None = None
     finish_reason: str | None = None
+    usage: Json | None = None  # Where Moonshot puts it.
     error: Any = None
 
 
@@ -214,6 +207,8 @@ class ChatReader:
             raise read_error(msgspec.json.decode(data))
         if chunk.choices:
             choice = chunk.choices[0]
+            if choice.usage:
+                self._count(choice.usage)
             if choice.error:
                 raise read_error(choice.error)
             if piece := choice.delta or choice.message:
@@ -258,8 +253,8 @@ class ChatReader:
                 draft.think(detail.get("text") or detail.get("summary") or "")
         for detail in piece.reasoning_details or ():
             self._add_detail(detail)
-        if isinstance(piece.content, list):
-            for part in piece.content:
+        if isinstance(piece.content, list | dict):
+            for part in piece.content if isinstance(piece.content, list) else [piece.content]:
                 if isinstance(part, dict) and part.get("type") == "thinking":
                     self._think("content", _part_text(part.get("thinking")))
                 else:
@@ -294,7 +289,8 @@ class ChatReader:
         call = self._continued(piece.index, call_id, name, arguments)
         if call is None:
             self._calls.append(call := _OpenCall(piece.index, []))
-        call.id, call.name = call.id or call_id, call.name or name
+        call.id = call.id or call_id
+        call.name += "" if name == call.name else name
         call.extra = piece.extra_content or call.extra
         if arguments:
             call.arguments.append(arguments)
@@ -309,22 +305,25 @@ class ChatReader:
         call = next((c for c in reversed(candidates) if c.id == call_id != ""), candidates[-1])
         if not name or not call.name:
             return call
+        if name != call.name and call.id and not (call_id or call.arguments or index is None):
+            return call  # The rest of its name.
         if name != call.name or (call_id and call.id and call_id != call.id):
             return None
         # The same name again: either a server that repeats it, or a second call of one tool.
         starts = arguments.lstrip().startswith("{") or not (arguments or call_id)
-        return None if starts and _is_json("".join(call.arguments)) else call
+        return None if starts and is_json("".join(call.arguments)) else call
 
     def _count(self, usage: Json) -> None:
         draft, details = self._draft, usage.get("prompt_tokens_details") or {}
-        prompt = int(usage.get("prompt_tokens") or 0)
+        prompt = int(usage.get("prompt_tokens") or usage.get("input_tokens") or 0)
         cached = details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens")
         draft.cache_read = int(cached or 0)
         draft.cache_write = int(details.get("cache_write_tokens") or 0)
         draft.input = max(0, prompt - draft.cache_read - draft.cache_write)
         # Gemini and xAI count reasoning only in the total.
         rest = int(usage.get("total_tokens") or 0) - prompt if prompt else 0
-        draft.output = max(int(usage.get("completion_tokens") or 0), rest)
+        written = usage.get("completion_tokens") or usage.get("output_tokens")
+        draft.output = max(int(written or 0), rest)
         if isinstance(cost := usage.get("cost"), int | float):
             upstream = (usage.get("cost_details") or {}).get("upstream_inference_cost")
             draft.usd = cost + (upstream or 0 if usage.get("is_byok") else 0)
@@ -334,11 +333,3 @@ def _part_text(part: Any) -> str:
     if isinstance(part, list):
         return "".join(map(_part_text, part))
     return str((part.get("text") if isinstance(part, dict) else part) or "")
-
-
-def _is_json(text: str) -> bool:
-    try:
-        msgspec.json.decode(text)
-    except ValueError:
-        return False
-    return True

@@ -3,13 +3,14 @@
 import base64
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
 import msgspec
 
 from coterie.domain.entries import Assistant, ToolCall
 from coterie.domain.files import File
+from coterie.domain.models import ToolSpec
 from coterie.models.provider import Failure
 
 Json = dict[str, Any]
@@ -32,6 +33,18 @@ class Reader(Protocol):
 
 def filtered(reason: str) -> Failure:
     return Failure(f"the provider withheld the reply ({reason})", 400)
+
+
+def is_json(text: str | bytes) -> bool:
+    try:
+        msgspec.json.decode(text)
+    except ValueError:
+        return False
+    return True
+
+
+def function_tools(tools: Sequence[ToolSpec]) -> list[Json]:
+    return [{"type": "function", "function": msgspec.structs.asdict(tool)} for tool in tools]
 
 
 def parse_arguments(call: ToolCall) -> Json | None:
