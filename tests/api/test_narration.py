@@ -2,34 +2,47 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coterie.domain.models import Delta
-from coterie.protocols.openai.narration import WITHDRAWN, Narration
+from coterie.protocols.openai.narration import HELD_CHARACTERS, WITHDRAWN, Narration
 
-replies = st.lists(st.tuples(st.text("ab \n", min_size=1, max_size=3), st.booleans()), max_size=5)
+LONG = "x" * (HELD_CHARACTERS + 1)
+short = st.text("ab \n", min_size=1, max_size=3)
+remarks = st.lists(st.tuples(short, st.booleans()), max_size=5)
+replies = st.lists(st.tuples(short | st.just(LONG), st.booleans()), max_size=5)
 
 
 def stream(earlier, last, in_step=True):
-    """Each piece comes with whether a second then passes."""
-    narration, now, sent = Narration(in_step), 0, ""
+    """Each piece comes with whether the stream is then written to. A `late` step is heard only
+    after the next reply's first piece."""
+    narration, reply, late, sent = Narration(in_step), 0, False, ""
     for pieces, end in (*earlier, (last, None)):
-        for text, pause in pieces:
-            narration.hear(Delta("text", text), now)
-            now += pause
-            sent += narration.take(now)
+        for text, written in pieces:
+            narration.hear(Delta("text", text), reply)
+            if late:
+                narration.step()
+                late = False
+            sent += narration.take() if written else ""
         if end == "step":
             narration.step()
         elif end == "reset":
-            narration.hear(Delta("reset"), now)
+            narration.hear(Delta("reset"), reply)
+        late, reply = end == "late", reply + (end != "reset")
     answer = "".join(text for text, _ in last).strip()
     return sent + narration.finish(answer), answer
 
 
-@given(replies, st.booleans())
-def test_one_reply_adds_up_to_exactly_the_answer(last, in_step):
-    sent, answer = stream([], last, in_step)
+@given(
+    st.lists(st.tuples(remarks, st.sampled_from(["step", "late", "reset"])), max_size=4),
+    replies,
+    st.booleans(),
+)
+def test_remarks_and_early_failures_leave_exactly_the_answer(earlier, last, in_step):
+    sent, answer = stream(earlier, last, in_step)
     assert sent == answer
 
 
-@given(st.lists(st.tuples(replies, st.sampled_from(["step", "reset"])), max_size=4), replies)
+@given(
+    st.lists(st.tuples(replies, st.sampled_from(["step", "late", "reset"])), max_size=4), replies
+)
 def test_the_answer_always_comes_last_and_stands_apart(earlier, last):
     sent, answer = stream(earlier, last)
     assert sent == answer or sent.endswith(f"\n\n{answer}")
@@ -41,6 +54,13 @@ def test_nothing_of_a_failed_attempt_stands_unmarked(earlier, last):
     assert sent.rpartition(WITHDRAWN)[2] == answer
 
 
-def test_a_slow_remark_is_kept_and_a_quick_one_is_not():
-    assert stream([([("Looking", True)], "step")], [("Found", True)])[0] == "Looking\n\nFound"
-    assert stream([([("Looking", False)], "step")], [("Found", True)])[0] == "Found"
+def test_a_long_remark_stands_as_a_paragraph():
+    assert stream([([(LONG, True)], "step")], [("Found", True)])[0] == f"{LONG}\n\nFound"
+
+
+def test_a_reply_that_was_cut_off_flows_on():
+    narration = Narration(in_step=True)
+    narration.hear(Delta("text", LONG), 0)
+    assert narration.take() == LONG
+    narration.hear(Delta("text", " and so"), 1)
+    assert (narration.take(), narration.finish(f"{LONG} and so on")) == (" and so", " on")

@@ -6,12 +6,12 @@ import openai
 import pydantic
 import pytest
 
-from coterie.protocols.openai.narration import WITHDRAWN
+from coterie.protocols.openai.narration import HELD_CHARACTERS, WITHDRAWN
 from tests.fakes.provider import Gate, HttpError, Reply, call, in_order
-from tests.support.clock import FakeClock
 from tests.support.server import in_process
 
 MODEL = "coterie/lead"
+LONG = "x" * HELD_CHARACTERS + "."
 PNG = base64.b64decode(
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 )
@@ -213,16 +213,17 @@ async def test_a_retry_after_a_timeout_takes_over_the_same_task(tmp_path):
 
 
 async def test_the_stream_is_the_answer_through_children_and_failed_attempts(tmp_path):
+    gate = Gate()
     replies = in_order(
-        Reply("Let me ask.", calls=[call("delegate", task="Look")]),
+        Reply("Let me ask.", calls=[call("delegate", task="Look")], hold_end=gate),
         "What the child says",
         Reply("A wrong sta", cut=True),
         "The answer",
     )
-    clock = FakeClock()
-    async with served(tmp_path, replies, clock=clock) as (team, client):
-        clock.sleep = lambda seconds: asyncio.sleep(0.01)  # Time stands still, so all is held.
+    async with served(tmp_path, replies) as (team, client):
         stream = await chat(client, "Hi", stream=True, stream_options={"include_usage": True})
+        await gate.reached()
+        asyncio.get_running_loop().call_later(0.5, gate.release)  # A real call is slow to write.
         *chunks, last = [chunk async for chunk in stream]
         assert "".join(chunk.choices[0].delta.content or "" for chunk in chunks) == "The answer"
         assert chunks[-1].choices[0].finish_reason == "stop"
@@ -231,17 +232,17 @@ async def test_the_stream_is_the_answer_through_children_and_failed_attempts(tmp
 
 
 @pytest.mark.parametrize(
-    ("answer", "whole"), [("It is blue", "It is blue"), ("Blue", f"It is{WITHDRAWN}Blue")]
+    ("answer", "whole"), [(f"{LONG} So", f"{LONG} So"), ("Blue", f"{LONG}{WITHDRAWN}Blue")]
 )
 async def test_text_comes_live_and_survives_a_late_failure(tmp_path, answer, whole):
     gate = Gate()
-    async with served(tmp_path, in_order(Reply("It is", hold_end=gate, cut=True), answer)) as (
+    async with served(tmp_path, in_order(Reply(LONG, hold_end=gate, cut=True), answer)) as (
         _,
         client,
     ):
         text = ""
         async for chunk in await chat(client, "Hi", stream=True):
             text += chunk.choices[0].delta.content or ""
-            if text == "It is":
+            if text == LONG:
                 gate.release()
         assert text == whole

@@ -1,7 +1,5 @@
 """Starts a turn's task, or finds the one that an earlier try started, and waits for its answer."""
 
-import asyncio
-import contextlib
 import hashlib
 from collections.abc import AsyncGenerator, Mapping
 from functools import partial
@@ -13,7 +11,6 @@ from msgspec.structs import replace
 from coterie.actions.conversations import Utterance, say
 from coterie.actions.core import Core
 from coterie.domain.callers import Caller
-from coterie.domain.clock import Clock
 from coterie.domain.entries import User
 from coterie.domain.errors import Conflict, Invalid, NotFound
 from coterie.domain.events import Event, Live
@@ -116,21 +113,15 @@ class Exchanges:
             with core.feed.subscribe(task_id) as queue:
                 found = await core.db.read(partial(_result, task_id))
                 while found is None:
-                    news = await self._next(queue, narration.due)
-                    if news and news.task_id == task_id and _tell(narration, news, core.clock):
+                    news = await queue.get()
+                    if news.task_id == task_id and _tell(narration, news):
                         found = await core.db.read(partial(_result, task_id))
-                    elif queue.empty() and (text := narration.take(core.clock.now())):
+                    elif queue.empty() and (text := narration.take()):
                         yield text
             result = found
         if result.outcome.ending is Ending.ANSWERED:
             yield narration.finish(result.outcome.text)
         yield result
-
-    async def _next(self, queue: asyncio.Queue[News], due: float | None) -> News | None:
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(None if due is None else due - self._core.clock.now()):
-                return await queue.get()
-        return None
 
     async def _utterance(
         self, caller: Caller, turn: Turn, model: str, key: str, digest: str
@@ -159,10 +150,10 @@ class Exchanges:
         )
 
 
-def _tell(narration: Narration, news: News, clock: Clock) -> bool:
+def _tell(narration: Narration, news: News) -> bool:
     """True if the task has settled."""
     if isinstance(news, Live):
-        narration.hear(news.delta, clock.now())
+        narration.hear(news.delta, news.reply)
     elif news.type == "step":
         narration.step()
     elif news.type == "task" and news.data["status"] == "queued" and news.data["epoch"]:

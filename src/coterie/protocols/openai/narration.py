@@ -2,63 +2,73 @@
 
 from coterie.domain.models import Delta
 
-HOLD_SECONDS = 0.3
+HELD_CHARACTERS = 400
 WITHDRAWN = "\n\n[That reply was interrupted. Starting again.]\n\n"
 
 
 class Narration:
     """Whatever happens, what it sends ends with the whole answer.
 
-    Each reply is held for a moment first. So one that fails at once, or a quick remark ahead of a
-    tool call, is never sent. A new attempt that repeats what was sent carries on from there.
+    A reply is held until it is too long to be a remark ahead of a tool call. So neither a remark
+    nor an attempt that fails early is sent, however slow the model is. A new attempt that repeats
+    what was sent carries on from there.
     """
 
     def __init__(self, in_step: bool) -> None:
-        self.due: float | None = None  # When what is held may go.
         self._in_step = in_step  # Whether it has heard the current reply from its start.
-        self._flowing = False
+        self._reply: int | None = None
+        self._called = False  # The current reply led to tool calls.
+        self._length = 0  # Of the current attempt.
         self._unsent: list[str] = []  # Of the current reply.
         self._sent: list[str] = []  # Of the current reply, or of a withdrawn attempt at it.
         self._to_repeat = ""  # What a withdrawn attempt sent, and this one has not yet matched.
         self._gap = ""
 
-    def hear(self, delta: Delta, now: float) -> None:
+    def hear(self, delta: Delta, reply: int) -> None:
+        if reply != self._reply:
+            # A long reply without calls was cut off, and this one is its rest.
+            if self._reply is not None and (self._called or not self._flowing):
+                self._set_aside()
+            self._reply, self._called = reply, False
         if delta.kind == "reset":
-            self._restart()
+            self.interrupt()
         elif delta.kind == "text" and self._in_step:
             self._unsent.append(delta.text)
-            if self.due is None and not self._flowing:
-                self.due = now + HOLD_SECONDS
+            self._length += len(delta.text)
 
     def step(self) -> None:
-        """The reply so far led to tool calls, so it stands as a remark and another follows."""
-        rest = self._flush() if self._flowing else ""
-        if self._sent:
-            self._gap = rest + (WITHDRAWN if self._to_repeat else "\n\n")
-        self._sent = []
-        self._restart()
+        """A reply led to tool calls. This can come late, so it discards nothing by itself."""
+        self._called = True
+        self._in_step |= self._reply is None
 
     def interrupt(self) -> None:
-        """The run ended without a reply."""
-        self._restart()
+        """The attempt ended without a reply."""
+        self._in_step, self._length = True, 0
+        self._unsent, self._to_repeat = [], "".join(self._sent)
 
-    def take(self, now: float) -> str:
-        if self.due is not None and now >= self.due:
-            self.due, self._flowing = None, True
+    def take(self) -> str:
         return self._flush() if self._flowing else ""
 
     def finish(self, answer: str) -> str:
         """The rest."""
         sent = "".join(self._sent)
-        if not sent:
-            return self._gap + answer
-        if answer.lstrip().startswith(sent):
+        if sent and answer.lstrip().startswith(sent):
             return answer.lstrip()[len(sent) :]
-        return WITHDRAWN + answer
+        if self._called:
+            self._set_aside()
+        return (WITHDRAWN if self._sent else self._gap) + answer
 
-    def _restart(self) -> None:
-        self._in_step, self._flowing, self.due = True, False, None
-        self._unsent, self._to_repeat = [], "".join(self._sent)
+    @property
+    def _flowing(self) -> bool:
+        return self._length > HELD_CHARACTERS
+
+    def _set_aside(self) -> None:
+        """What was sent of the reply stands as a remark, and another reply follows."""
+        rest = self.take() if self._sent else ""
+        if self._sent:
+            self._gap = rest + (WITHDRAWN if self._to_repeat else "\n\n")
+        self._sent = []
+        self.interrupt()
 
     def _flush(self) -> str:
         pending = "".join(self._unsent)
