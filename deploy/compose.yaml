@@ -2,6 +2,8 @@ name: coterie
 
 x-coterie: &coterie
   build: {context: .., dockerfile: deploy/Dockerfile}
+  # A task with a worktree is pinned to its host and home, so the name must outlive a container.
+  hostname: coterie
   restart: unless-stopped
   stop_grace_period: 30s
   env_file: .env

@@ -4,6 +4,7 @@ import asyncio
 import io
 import json
 import os
+import socket
 import tarfile
 from contextlib import closing
 
@@ -64,6 +65,12 @@ def elsewhere(team, folder, **environ):
 async def test_a_running_home_comes_back_whole(tmp_path, fill, either_store, request):
     async with running(tmp_path, obeying, agents={"lead": {"workspace": None}}) as team:
         waiting = await fill(team)
+        pin = (
+            "UPDATE tasks SET pin = ? WHERE id = ?",
+            f"{socket.gethostname()}:{team.home}",
+            waiting,
+        )
+        await team.core.db.write(lambda tx: tx.execute(*pin))
         own = team.home / "agents/lead/workspace"
         (own / "empty").mkdir()
         (own / os.fsdecode(b"caf\xe9.sh")).write_text("true")
@@ -249,6 +256,10 @@ async def test_a_copy_that_differs_is_undone(tmp_path, postgres_url, monkeypatch
     async with running(tmp_path) as team:
         await team.ask("Hello")
     settings, insert = load_settings(team.environ), copying._insert
+    psql(postgres_url, "CREATE TABLE invoices ()")
+    with pytest.raises(Conflict, match="it has invoices"):
+        await move_to_postgres(settings, "DATABASE_URL")
+    assert psql(postgres_url, "DROP TABLE invoices; SELECT to_regclass('tasks')") == "\n"
 
     def spoiling(table, page, tx):
         insert(table, page, tx)

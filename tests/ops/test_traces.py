@@ -7,7 +7,10 @@ import sys
 import pytest
 
 from coterie.actions import control
+from coterie.app import application
+from coterie.domain.models import Quote, Usage
 from coterie.domain.spans import trace_id
+from coterie.domain.tasks import Ending, Outcome
 from tests.fakes.collector import FakeCollector
 from tests.fakes.provider import Gate, HttpError, Reply, in_order
 from tests.support.scripts import obeying, order
@@ -154,3 +157,20 @@ def test_nothing_is_loaded_or_sent_unless_the_config_says(tmp_path, collector):
     code = "import sys, coterie.app.routers, coterie.app.server; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"opentelemetry.sdk", "prometheus_client"} & {*loaded}
+
+
+async def test_what_a_coding_agent_spends_is_a_model_call(tmp_path, collector, monkeypatch):
+    class Program:
+        async def run(self, job):
+            await job.journal.reserve(Quote(input=10, output=10))
+            job.journal.spend(Usage(model="codex/gpt", input=8, output=3, usd=0.5))
+            await job.journal.sync()
+            return Outcome(Ending.ANSWERED, "Done")
+
+    monkeypatch.setattr(application, "coding_executors", lambda *_: {"codex": Program()})
+    agents, telemetry = {"lead": {"model": "codex"}}, {"otlp_endpoint": collector.url}
+    async with running(tmp_path, agents=agents, telemetry=telemetry) as team:
+        await team.ask("Hello")
+        assert await team.core.db.read(lambda db: db.column("SELECT usd FROM usage")) == [0.5]
+    facts = collector.named("chat gpt")[0].attributes
+    assert (facts["gen_ai.provider.name"], facts["coterie.cost_usd"]) == ("openai", 0.5)

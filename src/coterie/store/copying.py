@@ -90,7 +90,7 @@ async def copy_rows(source: Database, target: Database, tables: Sequence[Table])
         sent = await source.scan(partial(add_up, copying=True))
     finally:
         abandoned = True
-    await target.write(_advance_sequences)
+    await target.write(_catch_up)
     stored = await target.scan(partial(add_up, copying=False))
     if wrong := [name for name in sent if sent[name] != stored[name]]:
         raise Unavailable(
@@ -108,10 +108,11 @@ def _insert(table: Table, page: list[Row], tx: Tx) -> None:
     )
 
 
-def _advance_sequences(tx: Tx) -> None:
-    """SQLite goes on from the highest number by itself."""
+def _catch_up(tx: Tx) -> None:
+    """SQLite needs neither statistics nor sequences."""
     if tx.dialect == "sqlite":
         return
+    tx.execute("ANALYZE;")
     for table, column in tx.rows(
         "SELECT CAST(table_name AS TEXT), CAST(column_name AS TEXT) FROM information_schema.columns"
         " WHERE table_schema = current_schema() AND is_identity = 'YES'"

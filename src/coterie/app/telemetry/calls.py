@@ -67,7 +67,8 @@ class Calls:
         if not self.core.export:
             return
         provider, _, name = model.partition("/")
-        facts = _usage_facts(spent) | {
+        facts: Attributes = {
+            **_usage_facts(spent),
             "gen_ai.operation.name": "chat",
             "gen_ai.provider.name": _PROVIDERS.get(provider, provider),
             "gen_ai.request.model": name or provider,

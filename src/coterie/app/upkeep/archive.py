@@ -35,6 +35,7 @@ class Manifest(Struct, frozen=True):
     format: int = FORMAT
     version: str = ""
     made_at: float = 0
+    host: str = ""
     home: str = ""
     url_env: str | None = None  # Set if the database was PostgreSQL.
 
@@ -100,7 +101,7 @@ class _Packer:
     def _add(self, name: PurePosixPath, folder: int, follow: bool) -> None:
         info = tarfile.TarInfo(str(name))
         # Copied first: a tar header states the size, and the file may yet change it.
-        with SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=self._scratch) as content:
+        with SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=str(self._scratch)) as content:
             try:
                 found = os.stat(name.name, dir_fd=folder, follow_symlinks=follow)
                 info.mode, info.mtime = found.st_mode & 0o777, int(found.st_mtime)

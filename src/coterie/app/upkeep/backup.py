@@ -1,6 +1,7 @@
 """One file that holds a whole home. Its database is a SQLite file, whichever store it came from."""
 
 import asyncio
+import socket
 import time
 from importlib.metadata import version
 from pathlib import Path
@@ -25,7 +26,11 @@ async def back_up(
     """The file, which appears only once it is whole, and the paths that could not be read."""
     home, variable = settings.home, settings.config.database.url_env
     manifest = Manifest(
-        version=version("coterie"), made_at=time.time(), home=str(home.root), url_env=variable
+        version=version("coterie"),
+        made_at=time.time(),
+        host=socket.gethostname(),
+        home=str(home.root),
+        url_env=variable,
     )
     try:
         if where is None:

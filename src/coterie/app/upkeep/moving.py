@@ -61,17 +61,13 @@ async def opened(file: Path) -> AsyncIterator[Database]:
 async def filling(settings: LiveSettings, variable: str, source: Database) -> AsyncIterator[int]:
     """Copies `source` into an empty PostgreSQL database, and empties it if the block fails."""
     tables = await source.read(tables_of)
+    _refuse_if_any(variable, await _foreign_tables(settings.secrets.get(variable), tables))
     target = await open_postgres(settings, variable)
     try:
-        if used := await target.read(lambda db: _in_use(db, tables)):
-            raise Conflict(
-                f"The database in {variable} is not empty: it has {used}. Nothing was changed. "
-                f"Create a new database, and put its URL in {variable}."
-            )
+        _refuse_if_any(variable, await target.read(lambda db: _in_use(db, tables)))
         try:
             rows = await copy_rows(source, target, tables)
             await target.write(reindex)
-            await target.write(lambda tx: tx.execute("ANALYZE;"))
             yield rows
         except BaseException:
             names = ", ".join(table.name for table in tables)
@@ -82,8 +78,32 @@ async def filling(settings: LiveSettings, variable: str, source: Database) -> As
         await target.close()
 
 
-def _in_use(db: Reader, tables: Sequence[Table]) -> str:
-    return ", ".join(t.name for t in tables if db.row(f"SELECT 1 FROM {t.name} LIMIT 1"))
+def _refuse_if_any(variable: str, names: Sequence[str]) -> None:
+    if names:
+        raise Conflict(
+            f"The database in {variable} is not empty: it has {', '.join(names[:5])}. Nothing was "
+            f"changed. Create a new database, and put its URL in {variable}."
+        )
+
+
+async def _foreign_tables(url: str | None, ours: Sequence[Table]) -> list[str]:
+    """Opening another program's database would add tables to it, so this looks first."""
+    names: list[str] = []
+    with contextlib.suppress(Exception):  # `open_postgres` meets the same fault, and explains it.
+        from coterie.store.postgres.connections import Server
+
+        if url:
+            connection = await Server(url, stall_seconds=0).connect()
+            try:
+                sql = "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()"
+                names = sorted(row[0] for row in await connection.fetch(sql))
+            finally:
+                connection.terminate()
+    return [] if all(table.name in names for table in ours) else names
+
+
+def _in_use(db: Reader, tables: Sequence[Table]) -> list[str]:
+    return [table.name for table in tables if db.row(f"SELECT 1 FROM {table.name} LIMIT 1")]
 
 
 def _is_locked(path: Path) -> bool:

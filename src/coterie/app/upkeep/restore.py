@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import socket
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -106,6 +107,9 @@ def _prepare(manifest: Manifest, home: Home, tx: Tx) -> int:
     """Returns how many tasks are unfinished."""
     if manifest.url_env:
         reindex(tx)
+    # What was pinned to the old home would wait for it for ever.
+    here, there = f"{socket.gethostname()}:{home.root}", f"{manifest.host}:{manifest.home}"
+    tx.execute("UPDATE tasks SET pin = ? WHERE pin = ?", here, there)
     if manifest.home != str(home.root):
         # Tasks and schedules name their agents' own workspaces by absolute path.
         old, new = f"{manifest.home}/", f"{home.root}/"

@@ -5,6 +5,7 @@ import hmac
 import importlib
 
 from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi.responses import PlainTextResponse
 
 from coterie.actions.core import Core
 from coterie.config.home import owner_token
@@ -16,7 +17,7 @@ from coterie.web.replies import reply
 def router(core: Core) -> APIRouter:
     routes = APIRouter(tags=["operations"])
 
-    @routes.get("/metrics")
+    @routes.get("/metrics", response_class=PlainTextResponse)
     async def show_metrics() -> Response:
         """In Prometheus's text format."""
         return await _scrape(core)
