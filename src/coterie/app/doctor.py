@@ -8,6 +8,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from coterie.actions.core import Core
 from coterie.app.application import open_core
 from coterie.coders.readiness import coding_agents
 from coterie.config.live import LiveSettings
@@ -51,6 +52,9 @@ async def keys(settings: LiveSettings) -> Findings:
             yield "ok", f"{provider}: {endpoint.key_env} is set."
         else:
             yield "ok", f"{provider} needs no key."
+    for name, peer in settings.config.a2a.peers.items():
+        if peer.token_env and not settings.secrets.get(peer.token_env):
+            yield "problem", f"Peer {name}: {peer.token_env} is not set. Put its token in .env."
 
 
 async def models(settings: LiveSettings) -> Findings:
@@ -63,6 +67,27 @@ async def models(settings: LiveSettings) -> Findings:
             yield "warning", f"{model} is reachable, but its quota is used up for now."
         except CoterieError as error:
             yield "problem", str(error)
+
+
+async def peers(settings: LiveSettings) -> Findings:
+    """It starts no work at a peer. It uses the network, so it is not in `CHECKS`."""
+    if not (names := settings.config.a2a.peers):
+        return
+    from coterie.protocols.a2a.peers import locate
+    from coterie.protocols.a2a.remote import connect
+
+    async def try_peer(core: Core, name: str) -> tuple[Verdict, str]:
+        try:
+            async with connect(core, locate(core.config, name)) as remote:
+                await remote.check_token()
+        except CoterieError as error:
+            return "problem", str(error)
+        return "ok", f"{name} answered, as {remote.card.name[:100]}."
+
+    async with open_core(settings) as core:
+        found = await asyncio.gather(*(try_peer(core, name) for name in names))
+    for finding in found:
+        yield finding
 
 
 async def coders(settings: LiveSettings) -> Findings:
@@ -147,6 +172,7 @@ CHECKS: Sequence[Check] = (
     server,
     channels,
 )
+ONLINE_CHECKS: Sequence[Check] = (models, peers)
 
 
 async def examine(settings: LiveSettings, checks: Sequence[Check]) -> AsyncIterator[Finding]:

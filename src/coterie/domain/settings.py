@@ -177,6 +177,7 @@ class AcpAgentSettings(Struct, frozen=True, kw_only=True):
     args: tuple[str, ...] = ()
     pass_env: tuple[str, ...] = ()
     mode: str | None = None
+    trust_workspace: bool = False
 
 
 class TelemetrySettings(Struct, frozen=True, kw_only=True):
