@@ -72,9 +72,9 @@ class Layout:
                     self.links[real(link.parent) / link.name] = os.readlink(link)
         if not self.writable(path):
             return
-        while not os.path.isdir(path.parent) or is_placeholder(path.parent):
+        while _is_vacant(path.parent) or not os.path.isdir(path.parent):
             path = path.parent
-        if not os.path.lexists(path) or is_placeholder(path):
+        if _is_vacant(path):
             self.absent.add(path)
         if not os.path.islink(path):
             self.rules[path] = Access.READ
@@ -94,13 +94,21 @@ class Layout:
 
 def is_placeholder(path: Path) -> bool:
     """Placeholders are empty and carry the sticky bit, so one that a crash left is known again."""
+    return _is_vacant(path, if_absent=False)
+
+
+def _is_vacant(path: Path, if_absent: bool = True) -> bool:
+    """Absent or a placeholder, in one look: other commands turn either into the other."""
     try:
         status = os.lstat(path)
-        if stat.S_IMODE(status.st_mode) not in (0o1755, 0o1644):
-            return False
-        return not (os.listdir(path) if stat.S_ISDIR(status.st_mode) else status.st_size)
     except OSError:
+        return if_absent
+    if stat.S_IMODE(status.st_mode) not in (0o1755, 0o1644):
         return False
+    try:
+        return not (os.listdir(path) if stat.S_ISDIR(status.st_mode) else status.st_size)
+    except OSError as error:
+        return if_absent and isinstance(error, FileNotFoundError)
 
 
 def without_secrets(places: Places) -> Layout:

@@ -122,7 +122,8 @@ def _placeholder(path: Path, is_file: bool) -> Iterator[None]:
         with suppress(FileExistsError):
             mode = 0o1644 if is_file else 0o1755
             path.touch(mode, exist_ok=False) if is_file else path.mkdir(mode)
-            path.chmod(mode)
+            with suppress(FileNotFoundError):  # Another command has used and removed it already.
+                path.chmod(mode)
         with suppress(FileNotFoundError):
             descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
             with suppress(BlockingIOError):
