@@ -1,10 +1,12 @@
 """What is particular to each platform."""
 
+import asyncio
 import itertools
 
 import pytest
 
 from coterie.chats.connector import Aim, NotSent, Place, Quote, Refused, Unconfirmed
+from coterie.chats.slack import connector as slack_connector
 from coterie.chats.slack.messages import plain
 from tests.fakes import telegram
 from tests.fakes.chat import until
@@ -90,6 +92,31 @@ async def test_slack_renews_its_socket_when_asked_without_reporting_a_problem(be
     assert bench.problems == []
 
 
+@pytest.mark.parametrize("history", ["slow", "failing"])
+async def test_slack_hears_on_while_history_lags_and_loses_nothing(bench_for, monkeypatch, history):
+    async def lagging(api, since):
+        if history == "slow":
+            await asyncio.Event().wait()
+        raise NotSent("Slack answered service_unavailable.")
+
+    bench = bench_for(FakeSlack)
+    await bench.greet()
+    await until(lambda: bench.state and not bench.fake.unacknowledged)
+    await bench.stop()
+    bench.clock.advance(600)
+    bench.fake.say("missed")
+    bench.fake.give_up()
+    bench.fake.say("live")
+    with monkeypatch.context() as patch:
+        patch.setattr(slack_connector, "missed_events", lagging)
+        patch.setattr(slack_connector, "_HEAD_START_SECONDS", 0.01)
+        await bench.start()
+        await until(lambda: not bench.fake.unacknowledged)
+        await bench.stop()
+    await bench.start()
+    await until(lambda: "missed" in [each.text for each in bench.messages])
+
+
 def test_slack_markup_reads_as_it_was_typed():
     written = "<#C1|ops> <@U7> <!here> <http://a.io|a.io> <https://b.io|B> <https://c.io> &amp;lt;"
     assert plain(written) == "#ops @U7 @here a.io [B](https://b.io) https://c.io &lt;"
@@ -125,6 +152,13 @@ async def test_telegram_replies_call_the_bot_or_quote_their_author(bench_for):
         (Aim.BOT, (), Place("-1001")),
         (Aim.OTHERS, (Quote("66", "Person 66", "earlier"),), Place("-1001")),
     ]
+
+
+async def test_telegram_passes_on_a_message_that_has_no_plain_text(bench_for):
+    bench = bench_for(FakeTelegram)
+    bench.fake.say("", contact={"phone_number": "+15550100", "first_name": "Åsa"})
+    await bench.start()
+    assert (await bench.heard()).text == '[contact {"phone_number":"+15550100","first_name":"Åsa"}]'
 
 
 async def test_telegram_takes_an_album_as_one_message(bench_for):

@@ -37,6 +37,7 @@ from coterie.domain.settings import ChannelSettings
 log = logging.getLogger(__name__)
 
 _CATCH_UP_SECONDS = 7 * 86400
+_HEAD_START_SECONDS = 10  # For what was missed, so that it usually comes before what is new.
 _CLOCK_SKEW = 300
 _WORKING = "eyes"
 
@@ -64,6 +65,7 @@ class Slack(Connector):
         )
         self._workspaces: dict[Api, _Workspace] = {}
         self._conversations: dict[str, tuple[_Workspace, str]] = {}
+        self._behind: set[str] = set()  # Teams whose missed messages are not all handed over.
         self._markup = messages.Mrkdwn()
         self._posts = RateLimit(host.clock, 1, 1)
 
@@ -75,19 +77,33 @@ class Slack(Connector):
         closing = aiohttp.ClientWSTimeout(ws_close=1)  # Slack does not finish a close.
         with reaching("Slack"):
             async with self._session.ws_connect(url, heartbeat=30, timeout=closing) as socket:
-                async for frame in socket:
-                    if frame.type is not aiohttp.WSMsgType.TEXT:
-                        break
-                    envelope = frame.json()
-                    if envelope["type"] == "hello":
-                        await self._host.connected(f"{names}. {problem}" if problem else names)
-                        await self._catch_up()
-                    elif envelope["type"] == "disconnect":
-                        if envelope.get("reason") == "link_disabled":
-                            raise Refused("Socket Mode is off. Turn it on in the app's settings.")
-                        return
-                    elif "envelope_id" in envelope:
-                        await self._handle(envelope, socket)
+                await self._read(socket, f"{names}. {problem}" if problem else names)
+
+    async def _read(self, socket: aiohttp.ClientWebSocketResponse, identity: str) -> None:
+        catching_up = None
+        try:
+            async for frame in socket:
+                if frame.type is not aiohttp.WSMsgType.TEXT:
+                    break
+                envelope = frame.json()
+                if envelope["type"] == "hello" and catching_up is None:
+                    await self._host.connected(identity)
+                    # At Slack's 50 conversations a minute, this can outlast an unread socket.
+                    self._behind = {workspace.team for workspace in self._workspaces.values()}
+                    catching_up = asyncio.create_task(self._catch_up())
+                    await asyncio.wait([catching_up], timeout=_HEAD_START_SECONDS)
+                elif envelope["type"] == "disconnect":
+                    if envelope.get("reason") == "link_disabled":
+                        raise Refused("Socket Mode is off. Turn it on in the app's settings.")
+                    return
+                elif "envelope_id" in envelope:
+                    await self._handle(envelope, socket)
+                if catching_up and catching_up.done():
+                    catching_up.result()
+        finally:
+            if catching_up:
+                catching_up.cancel()
+                await asyncio.gather(catching_up, return_exceptions=True)
         raise NotSent("Slack closed the connection.")
 
     async def _identify(self) -> PlatformError | None:
@@ -129,7 +145,9 @@ class Slack(Connector):
         message = read_or_skip(messages.incoming, event, workspace.team, workspace.bot)
         if message and (message.aim is Aim.BOT or "thread_ts" in event):
             await self._receive(workspace, message)
-            await self._mark(workspace, float(event["ts"]))
+            # A mark past what is still to be fetched would lose that for good.
+            if workspace.team not in self._behind:
+                await self._mark(workspace, float(event["ts"]))
 
     async def _receive(self, workspace: _Workspace, message: Incoming) -> None:
         conversation = message.place.conversation
@@ -139,17 +157,19 @@ class Slack(Connector):
     async def _catch_up(self) -> None:
         now = self._host.clock.now()
         for workspace in list(self._workspaces.values()):
-            if (since := (await self._marks()).get(workspace.team)) is None:
-                await self._mark(workspace, now)
-                continue
+            since = (await self._marks()).get(workspace.team)
+            oldest = max(since or 0, now - _CATCH_UP_SECONDS)
             try:
-                events = await missed_events(workspace.api, max(since, now - _CATCH_UP_SECONDS))
+                events = await missed_events(workspace.api, oldest) if since else []
             except PlatformError as error:
-                # Live messages matter more, and Slack itself repeats those of the last minutes.
+                # Live messages matter more. The next connection tries again.
                 log.warning("Cannot fetch what %s said meanwhile. %s", workspace.name, error)
                 continue
             for event in events:
                 await self._hear(workspace, event)
+            heard = (float(event["ts"]) for event in events if float(event["ts"]) < now)
+            await self._mark(workspace, max(heard, default=since or now))
+            self._behind.discard(workspace.team)
 
     async def _marks(self) -> dict[str, float]:
         """By team, the time of the latest message that was handed over."""

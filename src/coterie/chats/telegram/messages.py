@@ -5,6 +5,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+import msgspec
+
 from coterie.chats.connector import Aim, Attachment, Incoming, Place, Quote
 from coterie.chats.markup import Markup
 
@@ -17,6 +19,7 @@ _MEDIA = {
     "video": ("video.mp4", "video/mp4"),
     "video_note": ("video.mp4", "video/mp4"),
 }
+_STRUCTURED = ("rich_message", "contact", "poll", "checklist", "venue")
 _TAGS = {"strong": "b", "em": "i", "s": "s", "code": "code"}
 
 
@@ -96,6 +99,9 @@ def _is_forwarded(message: Json) -> bool:
 def _text(message: Json) -> str:
     if sticker := message.get("sticker"):
         return f"[sticker {sticker.get('emoji', '')}]"
+    for kind in _STRUCTURED:
+        if kind in message:
+            return f"[{kind} {msgspec.json.encode(message[kind]).decode()}]"
     if spot := message.get("location"):
         return f"[location {spot['latitude']}, {spot['longitude']}]"
     entities = message.get("entities") or message.get("caption_entities") or ()
