@@ -195,3 +195,24 @@ async def test_overload_and_lost_storage_ask_for_a_retry(tmp_path, monkeypatch):
         with monkeypatch.context() as patched:
             patched.setattr(team.core.db, "write", write)
             assert (await team.http.post("/api/chat", json=hello)).status_code == 503
+
+
+async def test_a_wrong_method_is_told_all_the_right_ones(tmp_path):
+    async with in_process(tmp_path) as team:
+        refused = await team.http.delete("/api/agents")
+        assert (refused.status_code, refused.headers["allow"]) == (405, "GET, HEAD, POST")
+
+
+async def test_a_long_history_keeps_its_order(tmp_path):
+    said = [{"role": ("user", "assistant")[n % 2], "content": str(n)} for n in range(251)]
+    async with in_process(tmp_path) as team:
+        await team.http.post("/v1/chat/completions", json={"model": "lead", "messages": said})
+        heard = [turn.text.partition("\n")[0] for turn in team.fake.requests[0].messages]
+        assert heard == [each["content"] for each in said]
+
+
+async def test_head_needs_what_get_needs(tmp_path, client_with):
+    async with in_process(tmp_path) as team:
+        stranger = await client_with(team)
+        answers = [await stranger.head(path) for path in ("/healthz", "/api/agents")]
+        assert [each.status_code for each in answers] == [200, 401]

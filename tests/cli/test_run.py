@@ -51,7 +51,9 @@ def test_sessions_ids_stdin_and_attachments(either_way):
     )
 
     again = coterie("run", "--id", "a", "Sum up")
-    assert (again.stdout, again.stderr) == (first.stdout, first.stderr)
+    assert again.stdout == first.stdout
+    warning, _, rest = again.stderr.partition("\n")
+    assert "another text" in warning and rest == first.stderr
     assert len(coterie.fake.requests) == 1
 
     assert coterie("run", "--session", "work", "More").stdout.startswith("turn 2")

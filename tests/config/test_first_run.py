@@ -44,6 +44,13 @@ async def test_a_key_gives_a_commented_team(live, home, nowhere):
         await write_team(settings, "anthropic/big")
 
 
+async def test_two_first_runs_at_once_share_one_team(live, nowhere):
+    both = [live(dotenv="DEEPSEEK_API_KEY=abc12345") for _ in range(2)]
+    for settings in both:
+        await set_up(settings, CANDIDATES, nowhere)
+        assert "lead" in settings.config.agents
+
+
 async def test_ollama_gives_a_local_model_that_takes_tools(live):
     settings = live()
     models = {"embed": ["embedding"], "big:cloud": ["tools"], "qwen3:8b": ["completion", "tools"]}

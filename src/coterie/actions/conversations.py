@@ -22,7 +22,7 @@ from coterie.store.database import Tx
 from coterie.store.files import save_file
 from coterie.tasks.opening import open_task, task_id_for
 from coterie.tasks.rows import find_task
-from coterie.tasks.sessions import leave_note
+from coterie.tasks.sessions import leave_notes
 from coterie.threads.messages import find_post, post, post_id_for
 from coterie.threads.threads import ensure_thread, find_thread, session_in, thread_id_for
 
@@ -50,6 +50,7 @@ class Said(Struct, frozen=True):
     thread_id: str
     task_id: str | None = None
     reply: str | None = None  # A chat command's answer, which is also posted in the thread.
+    other_text: bool = False  # The key was used before, with another text, which stands.
 
 
 async def say(core: Core, utterance: Utterance) -> Said:
@@ -70,8 +71,8 @@ async def say(core: Core, utterance: Utterance) -> Said:
     name, argument = parse_command(text)
 
     def store(tx: Tx) -> Said:
-        if find_post(tx, post_id_for(key)):
-            return _said_before(tx, key, thread_id)
+        if earlier := find_post(tx, post_id_for(key)):
+            return replace(_said_before(tx, key, thread_id), other_text=earlier.text != text)
         thread = ensure_thread(tx, utterance.address, utterance.connector)
         starts_work = name in (None, "compact")
         files = tuple(save_file(tx, file) for file in utterance.files)
@@ -88,8 +89,7 @@ async def say(core: Core, utterance: Utterance) -> Said:
             return Said(thread.id, reply=reply)
         refuse_overload(tx, core.config)
         session = session_in(thread, assignee)
-        for entry in utterance.history:
-            leave_note(tx, session, replace(entry, text=redact(entry.text)))
+        leave_notes(tx, session, [replace(e, text=redact(e.text)) for e in utterance.history])
         request = Request(
             to=assignee,
             brief=text,

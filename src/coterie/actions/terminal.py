@@ -34,7 +34,7 @@ class Terminal:
             files=typed.files,
         )
         said = await say(self._core, utterance)
-        return Receipt(said.task_id, said.reply)
+        return Receipt(said.task_id, said.reply, said.other_text)
 
     async def overview(self, session: str, folder: str, agent: str | None) -> Overview:
         core, thread_id = self._core, thread_id_for(_address(session))

@@ -11,7 +11,7 @@ from coterie.config import splice
 from coterie.config.edit import Change, FirstTeam, Secret, edit
 from coterie.config.live import LiveSettings
 from coterie.config.programs import PROGRAMS
-from coterie.domain.errors import Invalid
+from coterie.domain.errors import Conflict, Invalid
 from coterie.domain.settings import Secrets
 
 T = TypeVar("T")
@@ -95,7 +95,10 @@ async def set_up(
         if (found := ollama.found) is None:
             programs = find_coding_agents(settings.environ)
             raise NoModel(_advice(settings, candidates, ollama, programs), programs)
-    await write_team(settings, found.route)
+    try:
+        await write_team(settings, found.route)
+    except Conflict:  # Another command that started with this one has just written it.
+        await settings.refresh()
     return found
 
 

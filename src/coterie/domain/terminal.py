@@ -28,6 +28,7 @@ class Typed(Struct, frozen=True, kw_only=True):
 class Receipt(Struct, frozen=True):
     task: str | None
     reply: str | None  # A chat command's answer.
+    other_text: bool = False  # The key was used before, with another text, which stands.
 
 
 class Overview(Struct, frozen=True):

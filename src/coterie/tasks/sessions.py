@@ -1,11 +1,17 @@
 """Sessions: append-only entries, and the mail on its way into them."""
 
+from collections.abc import Sequence
+
 import msgspec
 
 from coterie.domain.entries import Entry, User
 from coterie.domain.tasks import Task
 from coterie.store.database import Reader, Tx, to_json
 from coterie.store.events import emit
+
+_ENTRIES = "entries (session_id, seq, task_id, type, at, body)"
+_MAIL = "mail (session_id, task_id, steering, body)"
+_ROWS_AT_ONCE = 50
 
 
 def to_entry(body: str) -> Entry:
@@ -15,7 +21,7 @@ def to_entry(body: str) -> Entry:
 
 def append(tx: Tx, session_id: str, seq: int, task_id: str | None, entry: Entry) -> None:
     tx.execute(
-        "INSERT INTO entries (session_id, seq, task_id, type, at, body) VALUES (?, ?, ?, ?, ?, ?)",
+        f"INSERT INTO {_ENTRIES} VALUES (?, ?, ?, ?, ?, ?)",
         *(session_id, seq, task_id, entry.__struct_config__.tag, tx.now, to_json(entry)),
     )
 
@@ -49,6 +55,10 @@ def leave_note(tx: Tx, session_id: str, entry: Entry, task_id: str | None = None
     _send(tx, session_id, task_id, entry, steering=False)
 
 
+def leave_notes(tx: Tx, session_id: str, entries: Sequence[Entry]) -> None:
+    _insert(tx, _MAIL, [(session_id, None, 0, to_json(entry)) for entry in entries])
+
+
 def leave_steering(tx: Tx, task: Task, entry: User) -> None:
     """Have `entry` appended at this task's next step."""
     _send(tx, task.session_id, task.id, entry, steering=True)
@@ -70,12 +80,16 @@ def deliver_notes(tx: Tx, session_id: str) -> int:
         "SELECT coalesce(max(seq) + 1, 0) FROM entries WHERE session_id = ?", session_id
     )
     notes = tx.rows(
-        "SELECT seq, task_id, body FROM mail WHERE session_id = ? AND steering = 0 ORDER BY seq",
+        "SELECT task_id, body FROM mail WHERE session_id = ? AND steering = 0 ORDER BY seq",
         session_id,
     )
-    for offset, (seq, task_id, body) in enumerate(notes):
-        append(tx, session_id, length + offset, task_id, to_entry(body))
-        discard_mail(tx, seq)
+    if notes:
+        rows = [
+            (session_id, seq, task_id, to_entry(body).__struct_config__.tag, tx.now, body)
+            for seq, (task_id, body) in enumerate(notes, length)
+        ]
+        _insert(tx, _ENTRIES, rows)
+        tx.execute("DELETE FROM mail WHERE session_id = ? AND steering = 0", session_id)
     return length + len(notes)
 
 
@@ -83,10 +97,18 @@ def discard_mail(tx: Tx, seq: int) -> None:
     tx.execute("DELETE FROM mail WHERE seq = ?", seq)
 
 
+def _insert(tx: Tx, into: str, rows: Sequence[Sequence[object]]) -> None:
+    """An API client sends its whole history, and on PostgreSQL each statement is a round trip."""
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        batch = rows[start : start + _ROWS_AT_ONCE]
+        marks = ", ".join([f"({', '.join('?' * len(batch[0]))})"] * len(batch))
+        tx.execute(f"INSERT INTO {into} VALUES {marks}", *(value for row in batch for value in row))
+
+
 def _send(
     tx: Tx, session_id: str | None, task_id: str | None, entry: Entry, steering: bool
 ) -> None:
     tx.execute(
-        "INSERT INTO mail (session_id, task_id, steering, body) VALUES (?, ?, ?, ?)",
+        f"INSERT INTO {_MAIL} VALUES (?, ?, ?, ?)",
         *(session_id, task_id, int(steering), to_json(entry)),
     )

@@ -117,6 +117,8 @@ class Gate:
             raise HTTPException(403, "A scoped token cannot do this. Use the owner's token.")
 
     def _access(self, scope: Scope) -> Access:
+        if scope["method"] == "HEAD":  # FastAPI answers it with the route for GET.
+            scope = {**scope, "method": "GET"}
         for route in self._routes:
             match, found = route.matches(scope)
             if match is Match.FULL:

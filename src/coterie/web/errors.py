@@ -8,6 +8,7 @@ from msgspec import Struct
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
+from starlette.routing import Match
 
 from coterie.domain import errors
 from coterie.web.replies import reply
@@ -62,11 +63,20 @@ async def explain(
     """A browser that came for a page gets one."""
     status, message = _diagnose(request, error)
     headers = error.headers if isinstance(error, HTTPException) else None
+    if status == 405:
+        headers = {"Allow": _allowed(request)}
     if error_page and request.method == "GET" and "text/html" in request.headers.get("accept", ""):
         page = await error_page(request, status, message)
         page.headers.update(headers or {})
         return page
     return failure(status, message, headers)
+
+
+def _allowed(request: Request) -> str:
+    """Starlette names only the methods of the first route with this path."""
+    routes = (r for r in request.app.routes if r.matches(request.scope)[0] is Match.PARTIAL)
+    methods = {method for route in routes for method in route.methods} or {"GET"}  # Static files.
+    return ", ".join(sorted(methods | {"HEAD"} if "GET" in methods else methods))
 
 
 def _diagnose(request: Request, error: Exception) -> tuple[int, str]:

@@ -55,6 +55,8 @@ class _Attendance:
     async def _work(self) -> int:
         if isinstance(self._start, Typed):
             receipt = await self._connection.say(self._start)
+            if receipt.other_text:
+                tell("This --id was used with another text, so this rejoins that request.")
             if receipt.task is None:
                 show_exactly(receipt.reply or "")
                 return 0
