@@ -77,12 +77,12 @@ async def test_ollama_is_found(first_run):
 
     async def chat(request):
         async with ClientSession() as client:
-            got = await client.post(f"{fake.url}/chat/completions", json=await request.json())
+            got = await client.post(f"{fake.origin}/api/chat", json=await request.json())
             return web.Response(body=await got.read(), content_type=got.content_type)
 
     app = web.Application()
     app.add_routes([web.get("/api/tags", tags), web.post("/api/show", show)])
-    app.add_routes([web.post("/v1/chat/completions", chat)])
+    app.add_routes([web.post("/api/chat", chat)])
     with FakeProvider() as fake:
         async with (
             TestServer(app) as ollama,
