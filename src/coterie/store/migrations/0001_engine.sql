@@ -29,6 +29,8 @@ CREATE TABLE tasks (
     written BIGINT NOT NULL DEFAULT 0,
     crashes BIGINT NOT NULL DEFAULT 0,
     first_entry BIGINT,
+    -- What a grant's daily caps count: its `usage`, and the reservations of its running tasks.
+    account TEXT,
     reserved_tokens BIGINT NOT NULL DEFAULT 0,
     reserved_usd DOUBLE PRECISION NOT NULL DEFAULT 0,
     -- On a root: what its whole request has used, and how many times `limits` it may use.
@@ -99,6 +101,7 @@ CREATE TABLE usage (
     task_id TEXT NOT NULL,
     root_id TEXT NOT NULL,
     agent TEXT NOT NULL,
+    account TEXT,
     model TEXT NOT NULL,
     input BIGINT NOT NULL,
     output BIGINT NOT NULL,
