@@ -2,6 +2,9 @@
 
 from msgspec import Struct
 
+# What every model that sees images takes, and what a browser shows without running anything.
+IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+
 
 class File(Struct, frozen=True):
     name: str

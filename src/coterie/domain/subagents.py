@@ -4,6 +4,9 @@ from msgspec import Struct
 
 from coterie.domain.settings import Effort
 
+# Where agent files are looked for, in order. The same folders are protected from agents' edits.
+AGENT_FOLDERS = (".coterie/agents", ".hum/agents", ".claude/agents", ".codex/agents")
+
 
 class Subagent(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """A kind of helper. It can only narrow the grant of whoever calls it.
