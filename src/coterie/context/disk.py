@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from coterie.domain.errors import Forbidden, Invalid, Unavailable
+from coterie.system.files import replacing
 
 _DRAFT = ".coterie-draft"  # Writers hold the lock, so one name does, and a crash leaves no pile.
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY
@@ -83,12 +84,8 @@ class Disk:
         with self.folder(parent, create=0o777) as folder:
             with suppress(FileNotFoundError):
                 os.unlink(_DRAFT, dir_fd=folder)
-            flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-            with open(os.open(_DRAFT, flags, 0o666, dir_fd=folder), "wb") as file:
+            with replacing(name, _DRAFT, folder=folder) as file:
                 file.write(text.encode())
-                file.flush()
-                os.fsync(file.fileno())
-            os.rename(_DRAFT, name, src_dir_fd=folder, dst_dir_fd=folder)
             os.fsync(folder)
 
     def delete(self, path: str) -> None:

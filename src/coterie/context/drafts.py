@@ -12,6 +12,7 @@ from coterie.context import names
 from coterie.context.kinds import ARCHIVE_BYTES, BODY_BYTES, KINDS, MAX_SOURCES, section_name
 from coterie.context.records import Record, Sections, split_sections
 from coterie.domain.errors import Conflict, Invalid
+from coterie.domain.text import shortened
 
 _PLACEHOLDERS = ("", "...", "TODO", "TBD", "N/A", "해당 없음")
 
@@ -173,8 +174,7 @@ def _collapse(text: str) -> str:
 
 
 def _clip(text: str, limit: int) -> str:
-    line = _collapse(text)
-    return line if len(line) <= limit else line[: limit - 1] + "…"
+    return shortened(_collapse(text), limit)
 
 
 def _line(field: str, text: str, limit: int) -> str:

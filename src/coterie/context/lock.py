@@ -1,6 +1,5 @@
 """Whyve's writer lock, taken so that a killed Coterie never leaves it stuck."""
 
-import fcntl
 import json
 import os
 import socket
@@ -11,6 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from coterie.context.disk import Disk
 from coterie.domain.errors import Conflict, Forbidden
+from coterie.system.files import try_lock
 
 RUNTIME = ".whyve-runtime"
 _CLAIM = "coterie-owner.json"  # Moves in and out of `writer`, so it marks an empty one as ours.
@@ -35,7 +35,7 @@ def locked(disk: Disk, patience: float) -> Iterator[None]:
         if status.st_uid != os.getuid() or status.st_mode & 0o077:
             raise Forbidden(f"{disk.where(RUNTIME)} must be yours alone. Run `chmod 700` on it.")
         # The system frees this lock at death, so whoever gets it knows that no Coterie is writing.
-        while not _try_flock(runtime):
+        while not try_lock(runtime):
             pause()
         if ".gitignore" not in os.listdir(runtime):
             disk.write(f"{RUNTIME}/.gitignore", "*\n")
@@ -52,13 +52,6 @@ def locked(disk: Disk, patience: float) -> Iterator[None]:
             if "transaction.json" in os.listdir(runtime):
                 raise Conflict("A write by Whyve was interrupted. Run `whyve runtime recover`.")
             yield
-
-
-def _try_flock(descriptor: int) -> bool:
-    with suppress(BlockingIOError):
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        return True
-    return False
 
 
 def _make_writer(runtime: int) -> bool:

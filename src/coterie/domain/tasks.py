@@ -11,6 +11,7 @@ from coterie.domain.approvals import Approval
 from coterie.domain.files import FileRef
 from coterie.domain.settings import Permission
 from coterie.domain.subagents import Subagent
+from coterie.domain.text import shortened
 
 # A member is an agent's name, `person:ID`, `peer:NAME` or `reviewer:AGENT`.
 OWNER = "person:owner"
@@ -30,8 +31,7 @@ def is_peer(member: str) -> bool:
 
 def headline(text: str) -> str:
     """The start of a text, on one line."""
-    line = text[:1000].strip().partition("\n")[0].rstrip()
-    return line if len(line) <= 120 else f"{line[:119]}…"
+    return shortened(text[:1000].strip().partition("\n")[0].rstrip(), 120)
 
 
 class Status(StrEnum):

@@ -69,12 +69,6 @@ def _health(db: Reader, name: str, kind: str) -> Health:
     return Health(name, kind, state, detail, since, queued, tuple(troubles))
 
 
-def delivery_status(db: Reader, message_id: str) -> str | None:
-    """`pending`, `sent`, `unconfirmed` or `failed`; None if it is not for a chat platform."""
-    status: str | None = db.value("SELECT status FROM deliveries WHERE message_id = ?", message_id)
-    return status
-
-
 def pairings(db: Reader) -> list[Pairing]:
     """The people who were let in, and the requests that are still valid."""
     rows = db.rows(

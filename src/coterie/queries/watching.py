@@ -9,6 +9,7 @@ from coterie.domain.entries import Asked, Assistant, Started, ToolResult
 from coterie.domain.events import Live
 from coterie.domain.tasks import Task, is_person
 from coterie.domain.terminal import Ask, Finished, Line, Piece, Standing, Step, Update
+from coterie.domain.text import start_of
 from coterie.store.database import Database, Reader
 from coterie.store.feed import Feed
 from coterie.tasks.rows import get_task, select_tasks
@@ -72,9 +73,7 @@ def lines_from(db: Reader, task_id: str, start: int) -> list[Line]:
             case Assistant():
                 lines.append(Line(seq, replace(entry, native=None)))
             case ToolResult():
-                text = entry.text[:_RESULT_CHARACTERS] + "…" * (
-                    len(entry.text) > _RESULT_CHARACTERS
-                )
+                text = start_of(entry.text, _RESULT_CHARACTERS)
                 lines.append(Line(seq, replace(entry, text=text, files=())))
             case Started() | Asked():
                 lines.append(Line(seq, entry))

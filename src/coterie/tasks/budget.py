@@ -1,11 +1,11 @@
 """One budget for everything that descends from a request."""
 
-from datetime import datetime, timedelta
-from zoneinfo import ZoneInfo
+from datetime import timedelta
 
 from msgspec import Struct
 
 from coterie.domain.approvals import Approval
+from coterie.domain.local_time import last_midnight
 from coterie.domain.models import Quote, Usage
 from coterie.domain.settings import Config, Limits
 from coterie.domain.tasks import Ending, Outcome, Reason, Request, Spec, Task, Wait
@@ -167,8 +167,7 @@ def _daily_caps(task: Task, config: Config) -> list[_DailyCap]:
 def _within(
     cap: _DailyCap, db: Reader, task: Task, quote: Quote, output: int, config: Config
 ) -> int | Wait | Contended:
-    zone = ZoneInfo(config.timezone) if config.timezone else None
-    today = datetime.fromtimestamp(db.now, zone).replace(hour=0, minute=0, second=0, microsecond=0)
+    today = last_midnight(db.now, config.timezone)
     ((tokens, usd),) = db.rows(
         "SELECT sum(input + output + cache_read + cache_write), sum(usd) FROM usage"
         f" WHERE at >= ? AND {cap.column} = ?",

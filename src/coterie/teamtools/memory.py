@@ -11,6 +11,7 @@ from coterie.actions.memory import erase, save
 from coterie.domain.approvals import Approval
 from coterie.domain.entries import Entry, Marker, User
 from coterie.domain.ids import derived_id
+from coterie.domain.text import start_of
 from coterie.domain.tools import Call, Output, Risk, Seat, Tool, Toolset
 from coterie.domain.transcript import Transcript
 from coterie.queries.memory import (
@@ -173,5 +174,4 @@ def _line(memory: Memory) -> str:
 
 
 def _shortened(text: str) -> str:
-    line = " ".join(text.split())
-    return line if len(line) <= _RECENT_CHARACTERS else f"{line[:_RECENT_CHARACTERS]}…"
+    return start_of(" ".join(text.split()), _RECENT_CHARACTERS)

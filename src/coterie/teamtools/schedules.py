@@ -1,9 +1,7 @@
 """Toolset `schedule`: an agent's own future runs."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from typing import Annotated, Literal
-from zoneinfo import ZoneInfo
 
 from msgspec import Meta
 from msgspec.structs import replace
@@ -16,6 +14,7 @@ from coterie.actions.schedules import (
     erase_schedule,
     set_paused,
 )
+from coterie.domain.local_time import for_model
 from coterie.domain.tools import Call, Risk, Seat, Tool, ToolError, Toolset
 from coterie.queries.schedules import SLOT, ScheduleView, list_schedules, select_schedules
 from coterie.store.database import Tx
@@ -107,9 +106,7 @@ class ScheduleTools(Toolset):
         text = "(made after reading outside content)" if hidden else view.text[:200]
         state = view.state
         if view.next_at:
-            zone = self._core.config.timezone
-            at = datetime.fromtimestamp(view.next_at, UTC)
-            state = f"next {at.astimezone(ZoneInfo(zone) if zone else None):%a %Y-%m-%d %H:%M %Z}"
+            state = f"next {for_model(view.next_at, self._core.config.timezone)}"
         return f"{view.id} [{view.when}; {state}] {text}"
 
 

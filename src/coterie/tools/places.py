@@ -9,10 +9,10 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 
 from coterie.domain.home import Home
+from coterie.domain.subagents import AGENT_FOLDERS
 from coterie.domain.tools import Seat
 from coterie.tools.repository import Repository, find_repository
 
-AGENT_FOLDERS = (".coterie/agents", ".hum/agents", ".claude/agents", ".codex/agents")
 CREDENTIALS = (
     ".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".oci", ".password-store",
     ".netrc", ".npmrc", ".pypirc", ".pgpass", ".git-credentials", ".vault-token",

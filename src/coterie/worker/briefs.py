@@ -1,12 +1,10 @@
 """Puts a task's brief into its session."""
 
-from datetime import datetime
-from zoneinfo import ZoneInfo
-
 from coterie.domain.clock import Clock
 from coterie.domain.entries import User
 from coterie.domain.execution import Job
 from coterie.domain.files import File
+from coterie.domain.local_time import for_model
 from coterie.domain.tasks import Status, is_person
 from coterie.tools.excerpts import fit
 
@@ -29,9 +27,7 @@ async def deliver_brief(job: Job, clock: Clock) -> None:
     text, stored = await fit(job.seat.settings.secrets.redact(text), limit, journal)
     text += task.spec.answer_format
     if not task.spec.grant.subagent:
-        zone = job.seat.settings.config.timezone
-        now = datetime.fromtimestamp(clock.now()).astimezone(ZoneInfo(zone) if zone else None)
-        text += f"\n\n[{now:%a %Y-%m-%d %H:%M %Z}]"
+        text += f"\n\n[{for_model(clock.now(), job.seat.settings.config.timezone)}]"
     journal.record(
         User(
             text,

@@ -7,6 +7,7 @@ import fcntl
 from pathlib import Path
 
 from coterie.domain.ids import random_id
+from coterie.system.files import try_lock
 
 
 class Presence:
@@ -34,7 +35,6 @@ class Presence:
 def _unlocked(path: Path) -> bool:
     try:
         with path.open() as file:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except (BlockingIOError, FileNotFoundError):
+            return try_lock(file, shared=True)
+    except FileNotFoundError:
         return False
-    return True

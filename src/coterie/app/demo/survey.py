@@ -7,6 +7,7 @@ from os.path import commonpath
 from pathlib import PurePosixPath
 
 from coterie.app.demo.turn import Called, Move, Turn
+from coterie.domain.text import shortened
 
 LABEL = "*Scripted demo: no model is thinking here. The sub-agents and what they read are real.*"
 ERRAND = "Survey "
@@ -128,7 +129,7 @@ def _summary(files: Sequence[str], reports: Sequence[Called]) -> str:
 
 def _code(text: str) -> str:
     text = text.strip().replace("`", "'")
-    return f"`{text[:99]}…`" if len(text) > 100 else f"`{text}`"
+    return f"`{shortened(text, 100)}`"
 
 
 def _count(number: int, noun: str) -> str:

@@ -13,6 +13,7 @@ from io import BufferedReader
 from pathlib import Path
 
 from coterie.domain.tools import ToolError
+from coterie.system.files import replacing
 
 _FOLDER = os.O_DIRECTORY | os.O_NOFOLLOW | getattr(os, "O_PATH", os.O_RDONLY)
 
@@ -36,21 +37,13 @@ def replace_file(path: Path, data: bytes) -> None:
         if old and not old.st_mode & 0o222:
             raise ToolError(f"{path} is marked read-only.")
         draft = f".coterie-{secrets.token_hex(6)}.tmp"
-        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-        try:
-            with open(os.open(draft, flags, 0o600 if old else 0o666, dir_fd=parent), "wb") as file:
-                file.write(data)
-                file.flush()
-                if old:
-                    with suppress(PermissionError):
-                        os.fchown(file.fileno(), old.st_uid, old.st_gid)
-                    os.fchmod(file.fileno(), stat.S_IMODE(old.st_mode))
-                os.fsync(file.fileno())
-            os.replace(draft, path.name, src_dir_fd=parent, dst_dir_fd=parent)
-        except BaseException:
-            with suppress(OSError):
-                os.unlink(draft, dir_fd=parent)
-            raise
+        with replacing(path.name, draft, 0o600 if old else 0o666, parent) as file:
+            file.write(data)
+            if old:
+                file.flush()  # A later write would clear the set-id bits.
+                with suppress(PermissionError):
+                    os.fchown(file.fileno(), old.st_uid, old.st_gid)
+                os.fchmod(file.fileno(), stat.S_IMODE(old.st_mode))
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from coterie.domain.clock import Clock
 from coterie.domain.tools import Arguments, Output
+from coterie.system.background import stop_all
 from coterie.tools.lazy import preload
 from coterie.tools.mcp.catalog import Entry, Launch, NotSent, catalog
 
@@ -81,9 +82,7 @@ class Server:
 
     async def close(self) -> None:
         self._closed = True
-        for owner in self._owners:
-            owner.cancel()
-        await asyncio.gather(*self._owners, return_exceptions=True)
+        await stop_all(self._owners)
 
     def _connect(self) -> None:
         connecting = self._attempt and not self._attempt.done()

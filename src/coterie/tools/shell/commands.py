@@ -11,6 +11,7 @@ from pathlib import Path
 
 from coterie.domain.settings import Permission
 from coterie.domain.tools import Call, Seat, ToolError
+from coterie.system.background import stop_all
 from coterie.tools.places import places_of, real
 from coterie.tools.sandbox.layout import Layout, for_command
 from coterie.tools.sandbox.wrapping import MACOS, sandbox_problem, wrapper
@@ -83,8 +84,7 @@ async def run_sandboxed(call: Call, command: str, seconds: float = DEFAULT_SECON
                 seconds, channel.hang_up if MACOS else process.kill
             )
         finally:
-            serving.cancel()
-            await asyncio.gather(serving, return_exceptions=True)
+            await stop_all([serving])
     output = process.output()
     if code and ("Read-only file system" in output or "Device or resource busy" in output):
         notes.append("The sandbox protects that path. `unsandboxed` asks for leave to change it.")

@@ -10,13 +10,12 @@ from urllib.parse import urlsplit
 
 from w3lib.encoding import html_to_unicode
 
-from coterie.domain.files import File
+from coterie.domain.files import IMAGE_TYPES, File
 from coterie.tools.web.download import Download
 from coterie.tools.web.errors import RemoteError
 
 PAGE_BYTES = 24_000  # Below the size at which a result is stored and excerpted.
 _MAX_FILE_BYTES = 5_000_000
-_IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _HTML = ("text/html", "application/xhtml+xml")
 
 
@@ -29,7 +28,7 @@ class Document:
 
 
 async def read_document(found: Download, seconds: float) -> Document:
-    if found.media_type in _IMAGES:
+    if found.media_type in IMAGE_TYPES:
         return _as_file(found, found.media_type, "An image.")
     if found.body.startswith(b"%PDF-"):
         if not (text := await _convert("pdf", found, seconds)):

@@ -1,7 +1,6 @@
 """What is remembered of a worktree. It is kept beside the folder, out of the task's reach."""
 
 import asyncio
-import fcntl
 import os
 import re
 from collections.abc import AsyncIterator, Sequence
@@ -11,6 +10,7 @@ from pathlib import Path
 import msgspec
 
 from coterie.domain.errors import Invalid, NotFound
+from coterie.system.files import replacing, try_lock
 from coterie.tools.worktrees.git import Git
 
 _LISTED = 20
@@ -72,11 +72,9 @@ async def save(worktree: Worktree, **changes: object) -> Worktree:
 
     def write() -> None:
         draft = beside(worktree.folder, "draft")
-        with draft.open("wb") as file:
+        draft.unlink(missing_ok=True)  # A crash may have left one.
+        with replacing(beside(worktree.folder, "state"), draft) as file:
             file.write(msgspec.json.encode(worktree, enc_hook=str))
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(beside(worktree.folder, "state"))
 
     await asyncio.to_thread(write)
     return worktree
@@ -88,12 +86,8 @@ async def locked(path: Path) -> AsyncIterator[int]:
     path.parent.mkdir(parents=True, exist_ok=True)
     descriptor = os.open(path, os.O_CREAT | os.O_RDWR, 0o600)
     try:
-        while True:
-            try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            except BlockingIOError:
-                await asyncio.sleep(0.01)
+        while not try_lock(descriptor):
+            await asyncio.sleep(0.01)
         yield descriptor
     finally:
         os.close(descriptor)
