@@ -51,7 +51,11 @@ async def steer(
         task = get_task(tx, task_id)
         refuse_if_archived(tx, core.config, task)
         if task.thread_id and not post(
-            *(tx, key or random_id("k"), task.thread_id, author, redacted),
+            tx,
+            key or random_id("k"),
+            task.thread_id,
+            author,
+            redacted,
             kind="steer",
             task_id=task.id,
             tainted=tainted,

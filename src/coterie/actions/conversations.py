@@ -77,7 +77,11 @@ async def say(core: Core, utterance: Utterance) -> Said:
         starts_work = name in (None, "compact")
         files = tuple(save_file(tx, file) for file in utterance.files)
         post(
-            *(tx, key, thread.id, utterance.author, text),
+            tx,
+            key,
+            thread.id,
+            utterance.author,
+            text,
             task_id=task_id_for(key) if starts_work else None,
             files=files,
             tainted=utterance.tainted,

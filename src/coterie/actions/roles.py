@@ -62,7 +62,11 @@ class Roles:
         if task.kind == HANDOFF:
             text = self._settings.secrets.redact(f"{role} {task.brief}")
             post(
-                *(tx, f"handoff/{task.id}", thread_id, task.requester, text),
+                tx,
+                f"handoff/{task.id}",
+                thread_id,
+                task.requester,
+                text,
                 kind=HANDOFF,
                 task_id=task.id,
                 tainted=task.tainted,

@@ -36,8 +36,15 @@ def message_page(db: Reader, thread_id: str, limit: int, before: int | None) -> 
 
 def message_view(post: Post) -> MessageView:
     return MessageView(
-        *(post.id, post.seq, post.author, post.kind, post.text),
-        *(post.task_id, post.files, post.tainted, post.created_at),
+        post.id,
+        post.seq,
+        post.author,
+        post.kind,
+        post.text,
+        post.task_id,
+        post.files,
+        post.tainted,
+        post.created_at,
     )
 
 

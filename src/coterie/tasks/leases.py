@@ -85,7 +85,9 @@ def start_run(tx: Tx, task: Task, worker: str, lease_seconds: float) -> Task:
     """Lease a task that `claimable` returned in this transaction."""
     length = deliver_notes(tx, task.session_id or task.id)
     task = move(
-        *(tx, task, Status.RUNNING),
+        tx,
+        task,
+        Status.RUNNING,
         epoch=task.epoch + 1,
         worker=worker,
         lease_until=tx.now + lease_seconds,

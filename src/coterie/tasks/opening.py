@@ -58,7 +58,11 @@ def open_task(
         tx.execute("UPDATE tasks SET tree_tasks = tree_tasks + 1 WHERE id = ?", task.root_id)
     if for_person and task.thread_id:
         post(
-            *(tx, f"ask/{task.id}", task.thread_id, requester, task.brief),
+            tx,
+            f"ask/{task.id}",
+            task.thread_id,
+            requester,
+            task.brief,
             kind=task.kind,
             task_id=task.id,
             tainted=task.tainted,

@@ -73,7 +73,9 @@ def _close(tx: Tx, task_id: str, outcome: Outcome, quiet: bool) -> Task | None:
     end_run(tx, task, outcome.ending.value)
     tx.execute("DELETE FROM waits WHERE waiter = ? AND dependency = 0", task.id)
     task = move(
-        *(tx, task, outcome.status),
+        tx,
+        task,
+        outcome.status,
         outcome=to_json(outcome),
         settled_at=tx.now,
         tainted=int(outcome.tainted),
@@ -88,7 +90,11 @@ def _reply(tx: Tx, task: Task, outcome: Outcome) -> None:
     if not (task.replies and task.thread_id) or outcome.report().strip() == SILENT:
         return
     post(
-        *(tx, reply_key(task), task.thread_id, task.assignee, outcome.report()),
+        tx,
+        reply_key(task),
+        task.thread_id,
+        task.assignee,
+        outcome.report(),
         kind="reply" if task.status is Status.DONE else "error",
         task_id=task.id,
         files=outcome.files,

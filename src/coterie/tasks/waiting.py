@@ -28,7 +28,9 @@ def wait(tx: Tx, task: Task, until: Wait) -> Task:
         key = f"paused/{task.root_id}/{until.until // 3600}"
         post(tx, key, task.thread_id, RUNTIME, until.detail, kind="notice", task_id=task.id)
     return move(
-        *(tx, task, Status.WAITING),
+        tx,
+        task,
+        Status.WAITING,
         waiting_on=until.reason.value,
         waiting_detail=until.detail,
         wake_at=until.until,

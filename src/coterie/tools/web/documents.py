@@ -65,8 +65,14 @@ def _as_file(found: Download, media_type: str, note: str) -> Document:
 async def _convert(kind: str, found: Download, seconds: float) -> str:
     # -P: the current folder may be a workspace, whose files must not shadow our modules.
     process = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-P", "-m", "coterie.tools.web.convert"),
-        *(kind, found.url, found.content_type, str(math.ceil(seconds))),
+        sys.executable,
+        "-P",
+        "-m",
+        "coterie.tools.web.convert",
+        kind,
+        found.url,
+        found.content_type,
+        str(math.ceil(seconds)),
         stdin=asyncio.subprocess.PIPE,
         stdout=asyncio.subprocess.PIPE,
         stderr=asyncio.subprocess.PIPE,
