@@ -1,6 +1,7 @@
 """Recorded streams from real providers, and the loose ones of compatible servers."""
 
 import json
+import re
 
 import pytest
 from hypothesis import given, settings
@@ -8,7 +9,9 @@ from hypothesis import strategies as st
 
 from coterie.domain.entries import ToolResult, User
 from coterie.domain.models import ModelError
+from coterie.models.provider import Draft
 from coterie.models.sse import Lines
+from coterie.models.wires.think_tags import ThinkTags
 from tests.fakes.provider import Raw, Reply, call, in_order
 from tests.support.outside import public_data
 
@@ -226,3 +229,23 @@ def test_events_survive_any_framing_and_chunking(events, size, end, encoding):
     body, lines = text.encode(encoding), Lines()
     found = [e for at in range(0, len(body), size) for e in lines.feed(body[at : at + size])]
     assert [json.loads(e)["a"]["b"] for e in found + lines.close()] == [v for v, _ in events]
+
+
+async def test_reasoning_in_tags_is_not_the_answer(rig):
+    pieces = ["<thi", "nk>Hmm</th", "ink>\n\n", "Use <think>."]
+    rig.fake.script = in_order(stream(*(delta(content=each) for each in pieces), "[DONE]"))
+    reply = await rig.ask("chat/m")
+    assert (reply.reasoning, reply.text, rig.shown) == ("Hmm", "Use <think>.", "Use <think>.")
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(st.sampled_from(["<think>", "</think>", "<", "a", "\n"])), st.integers(1, 12))
+def test_think_tags_are_found_in_any_chunking(parts, size):
+    text, draft = "".join(parts), Draft(lambda delta: None)
+    tags = ThinkTags(draft)
+    for at in range(0, len(text), size):
+        tags.say(text[at : at + size])
+    tags.close()
+    tagged = re.fullmatch(r"\s*<think>(.*?)(?:</think>\s*(.*))?", text, re.S)
+    expected = tagged.groups("") if tagged else ("", text)
+    assert ("".join(draft.reasoning), "".join(draft.text)) == expected

@@ -24,6 +24,7 @@ from coterie.models.wires.common import (
     native,
     wire_id,
 )
+from coterie.models.wires.think_tags import ThinkTags
 
 _WIRE = "openai"
 # Gemini's documented stand-in, for calls that another model made.
@@ -190,6 +191,7 @@ class ChatReader:
     def __init__(self, draft: Draft) -> None:
         self.complete = False
         self._draft = draft
+        self._text = ThinkTags(draft)
         self._reason = ""
         self._calls: list[_OpenCall] = []
         self._reasoning_in: str | None = None
@@ -223,6 +225,7 @@ class ChatReader:
 
     def finish(self) -> None:
         draft, reason = self._draft, self._reason.lower()
+        self._text.close()
         if reason in ("error", "abort", "insufficient_system_resource") or "malformed" in reason:
             raise Failure(f"the provider broke off the reply ({self._reason})")
         if reason.startswith("content_filter"):
@@ -258,9 +261,9 @@ class ChatReader:
                 if isinstance(part, dict) and part.get("type") == "thinking":
                     self._think("content", _part_text(part.get("thinking")))
                 else:
-                    draft.say(_part_text(part))
+                    self._text.say(_part_text(part))
         elif text := piece.content or piece.refusal:
-            draft.say(text)
+            self._text.say(text)
         for call in piece.tool_calls or ():
             self._add_call(call)
         self._extra = piece.extra_content or self._extra
