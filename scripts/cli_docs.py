@@ -4,6 +4,7 @@
 """
 
 import inspect
+from collections import Counter
 from pathlib import Path
 
 import click
@@ -11,6 +12,7 @@ import click
 from coterie.cli.main import main
 
 PAGE = Path(__file__).parent.parent / "docs" / "cli.md"
+SHARED_BY = 3  # An option of this many commands is described once, at the top.
 INTRODUCTION = """\
 # Commands
 
@@ -45,26 +47,39 @@ def contexts(context):
                 yield from contexts(click.Context(command, context, name))
 
 
-def section(context):
-    command, depth = context.command, context.command_path.count(" ")
-    lines = [f"{'#' * max(2, depth + 1)} {context.command_path}", ""]
-    if not (depth and isinstance(command, click.Group)):
-        usage = " ".join([context.command_path, *command.collect_usage_pieces(context)])
-        lines += ["```", usage if command.params else context.command_path, "```", ""]
-    lines += [inspect.cleandoc(command.help or "").replace("\b\n", ""), ""]
-    if options := [p for p in command.params if isinstance(p, click.Option) and not p.hidden]:
-        lines += ["| Option | Does |", "|---|---|"]
-        for option in options:
+def options_of(context):
+    """Each option's shortest spelling with its value, all its spellings, and what it does."""
+    for option in context.command.params:
+        if isinstance(option, click.Option) and not option.hidden:
             option.show_default = not option.is_flag and option.default != ""
-            names, does = (part.replace("|", "\\|") for part in option.get_help_record(context))
-            lines.append(f"| `{names}` | {' '.join(does.split())} |")
-        lines.append("")
+            names, does = option.get_help_record(context)
+            value = "" if option.is_flag else " " + option.make_metavar(context).strip("[]")
+            short = "/".join([min(option.opts, key=len), *option.secondary_opts]) + value
+            yield (short if option.required else f"[{short}]"), names, " ".join(does.split())
+
+
+def section(context, shared):
+    command, depth = context.command, context.command_path.count(" ")
+    lines = [f"## {context.command_path}", ""] if depth < 2 else []
+    about = inspect.cleandoc(command.help or "").replace("\b\n", "")
+    if depth and isinstance(command, click.Group):
+        return "\n".join([*lines, about, ""])
+    options = list(options_of(context))
+    usage = [piece for each in command.params for piece in each.get_usage_pieces(context)]
+    usage = " ".join([context.command_path, *usage, *(short for short, _, _ in options)])
+    lines += [f"**`{usage}`**\\", about, ""]
+    if own := [(names, does) for _, names, does in options if does and (names, does) not in shared]:
+        lines += [*(f"- `{names}`: {does}" for names, does in own), ""]
     return "\n".join(lines)
 
 
 def page():
-    sections = map(section, contexts(click.Context(main, info_name="coterie")))
-    return "\n".join([INTRODUCTION, *sections])
+    commands = list(contexts(click.Context(main, info_name="coterie")))
+    uses = Counter((names, does) for each in commands for _, names, does in options_of(each))
+    shared = [option for option, count in uses.items() if option[1] and count >= SHARED_BY]
+    table = ["| Option of several commands | Does |", "|---|---|"]
+    table += [f"| `{names}` | {does} |" for names, does in shared]
+    return "\n".join([INTRODUCTION, *table, "", *(section(each, shared) for each in commands)])
 
 
 if __name__ == "__main__":
