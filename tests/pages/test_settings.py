@@ -15,6 +15,8 @@ from coterie.chats.service import run_chats
 from coterie.coders import readiness
 from coterie.config.edit import Set, edit
 from coterie.config.login import login_link
+from coterie.config.serving import server_url
+from coterie.domain.home import Home
 from tests.fakes.provider import FakeProvider, HttpError
 from tests.fakes.telegram import FakeTelegram
 from tests.support.browser import press, saved, send, submit, tab, violations
@@ -68,6 +70,20 @@ async def test_a_key_is_tested_before_it_is_kept(first_run):
             assert (team.home / ".env").read_text() == "OPENAI_API_KEY='right-key-1234'\n"
 
 
+async def test_the_demo_opens_beside_the_set_up_page_and_ends_with_it(first_run):
+    async with first_run(COTERIE_TOKEN="one-token-for-every-home-1234567890") as (team, page):
+        proxied = await team.http.get("/setup", headers={"Host": "192.0.2.1"})
+        assert "coterie demo" in proxied.text and "Open the demo" not in proxied.text
+        for _ in range(2):
+            await press(page, "Open the demo")
+            await expect(page.get_by_text("Scripted demo")).to_be_visible()
+            await expect(page.locator("#sidebar")).to_contain_text("Corner shop")
+            await page.goto("/")
+            await expect(page.get_by_role("heading", level=1)).to_have_text("Welcome to Coterie")
+        assert not team.core.config.agents
+    assert server_url(Home(team.home / "demo")) is None
+
+
 async def test_ollama_is_found(first_run):
     async def tags(request):
         return web.json_response({"models": [{"name": "qwen3"}]})
@@ -110,6 +126,7 @@ async def test_the_link_works_once_and_the_cookie_stays_with_this_site(workspace
             assert not await violations(second)
             await press(first, "Sign out")
             await expect(first.get_by_role("heading", level=1)).to_have_text("Sign in to Coterie")
+            await expect(first.get_by_role("main")).not_to_contain_text("Bearer")
 
 
 async def test_an_agent_is_made_edited_exported_archived_and_imported(workspace, tmp_path):

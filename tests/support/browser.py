@@ -30,7 +30,14 @@ async def chromium():
 @contextlib.asynccontextmanager
 async def tab(browser, url, link=None):
     """Fails on a script error, a breach of the CSP, a 500, or a request to another host."""
-    faults = []
+    faults, origins = [], {url}
+
+    def is_ours(address):
+        origin, found, _ = address.partition("/login?code=")
+        if found:  # The demo, which signs the tab in to a server of its own.
+            origins.add(origin)
+        return address.startswith(tuple(origins))
+
     async with await browser.new_context(base_url=url, viewport=DESK) as context:
         context.set_default_timeout(PATIENCE_MS)
         page = await context.new_page()
@@ -38,7 +45,7 @@ async def tab(browser, url, link=None):
         page.on(
             "console", lambda said: "Content Security" in said.text and faults.append(said.text)
         )
-        page.on("request", lambda sent: sent.url.startswith(url) or faults.append(sent.url))
+        page.on("request", lambda sent: is_ours(sent.url) or faults.append(sent.url))
         page.on("response", lambda got: got.status == 500 and faults.append(f"500 {got.url}"))
         page.on("dialog", lambda dialog: dialog.accept())
         if link:
@@ -59,8 +66,18 @@ async def violations(page):
     ]
 
 
+async def spills(page):
+    """What is wider than its place."""
+    return await page.evaluate(
+        """[...document.querySelectorAll("html, .body, .scroller, .top, .list, dialog")]
+            .filter((each) => each.scrollWidth > each.clientWidth).map((each) => each.className)"""
+    )
+
+
 async def send(page, text):
     box = page.get_by_role("textbox", name="Message")
+    await box.click()  # Unlike typing, this waits until the page is drawn, and so has its scripts.
+    await expect(page.locator(".composer[aria-busy]")).to_have_count(0)
     await box.fill(text)
     await box.press("Enter")
 

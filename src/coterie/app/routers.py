@@ -42,5 +42,5 @@ ROUTERS: list[Callable[[Core], APIRouter]] = [
 ]
 
 
-def build_app(core: Core) -> FastAPI:
-    return create_app(core, [router(core) for router in ROUTERS])
+def build_app(core: Core, *more: APIRouter) -> FastAPI:
+    return create_app(core, [*(router(core) for router in ROUTERS), *more])

@@ -101,7 +101,10 @@ async def open_server(
         await _warm(application)
         routers = await asyncio.to_thread(importlib.import_module, "coterie.app.routers")
         await exits.enter_async_context(_running_services(core))
-        await exits.enter_async_context(serving(routers.build_app(core), listener))
+        from coterie.app.demo.beside import demo_routes  # It needs FastAPI, which has now loaded.
+
+        demo = await exits.enter_async_context(demo_routes(core, open_server))
+        await exits.enter_async_context(serving(routers.build_app(core, demo), listener))
         await exits.enter_async_context(serving_metrics(core))
         exits.enter_context(announced(settings.home, url))
         yield application, url

@@ -31,7 +31,8 @@ def router(site: Site) -> APIRouter:
             address = (find_endpoint("ollama", core.settings) or PRESETS["ollama"]).base_url
             ollama, programs = await asyncio.gather(find_ollama(address), _programs(core.settings))
             found = [*filter(None, [ollama.found]), *programs]
-            values = {"ollama": ollama, "found": found, "providers": KEYED}
+            values: dict[str, object] = {"ollama": ollama, "found": found, "providers": KEYED}
+            values["at_hand"] = _is_on_this_machine(request)
             return View("setup.html", "Welcome", values)
 
         return await (home() if core.config.agents else site.page(request, load))
@@ -46,6 +47,12 @@ def router(site: Site) -> APIRouter:
         return reply({})
 
     return routes
+
+
+def _is_on_this_machine(request: Request) -> bool:
+    """The demo has a port of its own, which no proxy or container passes on."""
+    ends = (request.url.hostname, request.client and request.client.host)
+    return all(end in ("localhost", "127.0.0.1", "::1") for end in ends)
 
 
 async def _programs(settings: LiveSettings) -> list[Found]:

@@ -82,7 +82,7 @@ function finish(form, result) {
     if (done) sessionStorage.setItem("done", done);
     form.dispatchEvent(new Event("sent"));
     if (go === ".") location.reload();
-    else location.assign(go.replace(/{(\w+)}/g, (_, name) => encodeURIComponent(result[name])));
+    else location.assign(go.replace(/{(\w+)}/g, (all, name) => (all === go ? result[name] : encodeURIComponent(result[name]))));
     return;
   }
   if (form.dispatchEvent(new Event("sent", { cancelable: true }))) form.reset();
