@@ -30,6 +30,7 @@ from coterie.config.known import Known
 from coterie.config.live import LiveSettings
 from coterie.domain.clock import Clock, SystemClock
 from coterie.domain.execution import Executor
+from coterie.domain.spans import Export
 from coterie.domain.tally import Tally
 from coterie.models.presets import PRESETS, plugin_names
 from coterie.models.provider import Provider
@@ -39,7 +40,7 @@ from coterie.store.database import Database
 from coterie.store.events import latest_cursor
 from coterie.store.feed import Feed
 from coterie.store.sqlite import SqliteDatabase
-from coterie.tasks.engine import Engine
+from coterie.tasks.engine import Engine, Observer
 from coterie.tools.shell.upkeep import finish_interrupted_checks
 from coterie.worker.checks import run_check
 from coterie.worker.jobs import Jobs
@@ -74,25 +75,47 @@ async def open_core(settings: LiveSettings, clock: Clock | None = None) -> Async
         db = SqliteDatabase(settings.home.database, clock)
     async with contextlib.AsyncExitStack() as exits:
         exits.push_async_callback(db.close)
-        tally, export = Tally(), await exits.enter_async_context(exporting(settings))
+        tally = Tally()
+        export = await exits.enter_async_context(exporting(settings))
         feed = Feed(db, await db.read(latest_cursor))
         exits.callback(feed.close)
-        agent_files = AgentFiles(user_home(settings.environ), clock)
         engine = Engine(db, feed)
-        engine.observers += [keep_to_project, keep_history, tell_conversation, Roles(settings)]
-        engine.observers += [HomeReports(settings), keep_standing, cancel_abandoned]
-        engine.observers.append(partial(count_task, tally))
-        if export:
-            engine.observers.append(TaskSpans(export))
+        engine.observers += _observers(settings, tally, export)
         if postgres:
             from coterie.worker.cluster.membership import Membership
 
             cluster = Membership(postgres, engine, settings)
             await exits.enter_async_context(cluster.joined(feed))
-        home, started = settings.home, clock.now()
         yield Core(
-            home, settings, agent_files, clock, db, feed, engine, started, tally, export, cluster
+            home=settings.home,
+            settings=settings,
+            agent_files=AgentFiles(user_home(settings.environ), clock),
+            clock=clock,
+            db=db,
+            feed=feed,
+            engine=engine,
+            started=clock.now(),
+            tally=tally,
+            export=export,
+            cluster=cluster,
         )
+
+
+def _observers(settings: LiveSettings, tally: Tally, export: Export | None) -> list[Observer]:
+    """What hears of each change to a task, in this order and in the change's transaction."""
+    observers: list[Observer] = [
+        keep_to_project,
+        keep_history,
+        tell_conversation,
+        Roles(settings),
+        HomeReports(settings),
+        keep_standing,
+        cancel_abandoned,
+        partial(count_task, tally),
+    ]
+    if export:
+        observers.append(TaskSpans(export))
+    return observers
 
 
 @contextlib.asynccontextmanager
