@@ -2,8 +2,9 @@
 
 import asyncio
 import importlib
+from types import ModuleType
 
 
-async def preload(module: str) -> None:
+async def preload(module: str) -> ModuleType:
     """After this, an `import` of the module costs nothing."""
-    await asyncio.to_thread(importlib.import_module, module)
+    return await asyncio.to_thread(importlib.import_module, module)
