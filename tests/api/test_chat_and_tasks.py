@@ -216,3 +216,11 @@ async def test_head_needs_what_get_needs(tmp_path, client_with):
         stranger = await client_with(team)
         answers = [await stranger.head(path) for path in ("/healthz", "/api/agents")]
         assert [each.status_code for each in answers] == [200, 401]
+
+
+async def test_a_value_of_the_wrong_type_is_not_guessed_at(tmp_path):
+    schedule = {"when": "every day at 08:00", "text": "Brief me"}
+    async with in_process(tmp_path) as team:
+        for cap, status in [(True, 400), ("5", 400), (5, 200)]:
+            answer = await team.http.post("/api/schedules", json=schedule | {"daily_usd": cap})
+            assert answer.status_code == status

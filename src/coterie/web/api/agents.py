@@ -27,7 +27,7 @@ class SoulText(BaseModel, extra="forbid"):
     text: str
 
 
-class AgentImport(BaseModel, extra="forbid"):
+class AgentImport(BaseModel, extra="forbid", strict=True):
     file: str | dict[str, Any]
     confirm: bool = False
     name: str | None = None

@@ -11,7 +11,7 @@ from coterie.queries.board import PAGE, board, card_detail, column
 from coterie.web.replies import reply
 
 
-class CardBody(BaseModel, extra="forbid"):
+class CardBody(BaseModel, extra="forbid", strict=True):
     title: str
     assignee: str | None = None
     body: str = ""
@@ -23,7 +23,7 @@ class CardBody(BaseModel, extra="forbid"):
     id: str | None = None
 
 
-class CardChanges(BaseModel, extra="forbid"):
+class CardChanges(BaseModel, extra="forbid", strict=True):
     title: str | None = None
     assignee: str | None = None
     body: str | None = None

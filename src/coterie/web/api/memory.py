@@ -11,6 +11,10 @@ from coterie.queries.memory import export_markdown, list_memories, search_memori
 from coterie.web.replies import reply
 
 
+class Markdown(Response):
+    media_type = "text/markdown"
+
+
 class MemoryText(BaseModel, extra="forbid"):
     text: str
 
@@ -41,11 +45,11 @@ def router(core: Core) -> APIRouter:
             found = await core.db.read(lambda db: list_memories(db, name, limit, before, tainted))
         return reply({"memories": found})
 
-    @routes.get("/memories.md")
+    @routes.get("/memories.md", response_class=Markdown)
     async def export_memories(agent: str) -> Response:
         name = known(agent)
         text = await core.db.scan(lambda db: export_markdown(db, name))
-        return Response(text, media_type="text/markdown")
+        return Markdown(text)
 
     @routes.post("/memories")
     async def remember(agent: str, body: NewMemory) -> Response:

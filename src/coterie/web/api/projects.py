@@ -34,7 +34,7 @@ _ARCHIVED = {"active": False, "archived": True, "all": None}
 _Shelf = Literal["active", "archived", "all"]
 
 
-class NewProject(BaseModel, extra="forbid"):
+class NewProject(BaseModel, extra="forbid", strict=True):
     name: str
     path: str
     linked: list[str] = []
@@ -42,7 +42,7 @@ class NewProject(BaseModel, extra="forbid"):
     default_delivery: bool = True
 
 
-class ProjectChanges(BaseModel, extra="forbid"):
+class ProjectChanges(BaseModel, extra="forbid", strict=True):
     name: str | None = None
     path: str | None = None
     linked: list[str] | None = None

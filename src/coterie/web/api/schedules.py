@@ -9,7 +9,7 @@ from coterie.queries.schedules import list_schedules, schedule_view
 from coterie.web.replies import reply
 
 
-class ScheduleBody(BaseModel, extra="forbid"):
+class ScheduleBody(BaseModel, extra="forbid", strict=True):
     when: str
     text: str
     agent: str | None = None
@@ -21,7 +21,7 @@ class ScheduleBody(BaseModel, extra="forbid"):
     id: str | None = None
 
 
-class ScheduleChanges(BaseModel, extra="forbid"):
+class ScheduleChanges(BaseModel, extra="forbid", strict=True):
     when: str | None = None
     text: str | None = None
     to: str | None = None
