@@ -186,3 +186,8 @@ def test_public_codex_agents():
         assert (agent.name, agent.role) == (table["name"], table["developer_instructions"].strip())
         assert agent.read_only == (table["sandbox_mode"] == "read-only")
         assert (agent.tools, agent.effort) == (None, table["model_reasoning_effort"])
+
+
+def test_another_products_tool_is_no_misspelling():
+    agent = markdown("disallowedTools: Write, Edit, NotebookEdit, LSP")
+    assert agent.disallowed == ("write_file", "edit_file")

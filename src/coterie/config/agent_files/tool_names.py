@@ -61,6 +61,9 @@ def denied(items: list[str]) -> tuple[tuple[str, ...], list[str]]:
         if tool := "*" if item.lower() in _EVERYTHING else _translate(item):
             tools.append(tool)
             continue
+        if item.lower() in ("notebookedit", "lsp"):
+            unknown.append(item)  # Tools of their own, not misspellings of `NotebookRead` or `LS`.
+            continue
         # A misspelt or scoped entry, such as `Read(.env)`, denies the whole tool that it means.
         meant = [
             _DENIABLE[near]
