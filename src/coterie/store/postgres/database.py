@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from functools import partial
 from typing import Any, Self
 
@@ -41,6 +41,7 @@ class PostgresDatabase:
         self._readers = readers
         self._scanners = scanners
         self._listeners: list[Callable[[], None]] = []
+        self._reads: set[asyncio.Task[Any]] = set()
         self._hearing = asyncio.Event()
         self._listening = asyncio.create_task(self._listen())
 
@@ -61,18 +62,22 @@ class PostgresDatabase:
         return self.writer.write(change)
 
     async def read(self, view: Callable[[Reader], T]) -> T:
-        async with self._snapshot(self._readers) as connection:
-            return await drive(view, self._reader(lambda *query: wait(fetch(connection, *query))))
+        def look(connection: asyncpg.Connection) -> Awaitable[T]:
+            return drive(view, self._reader(lambda *query: wait(fetch(connection, *query))))
+
+        return await self._apart(_in_snapshot(self._readers, look))
 
     async def scan(self, view: Callable[[Reader], T]) -> T:
         loop = asyncio.get_running_loop()
-        async with self._snapshot(self._scanners) as connection:
 
+        def look(connection: asyncpg.Connection) -> Awaitable[T]:
             def run(sql: str, arguments: Sequence[Any]) -> list[Row]:
                 rows = asyncio.run_coroutine_threadsafe(fetch(connection, sql, arguments), loop)
                 return rows.result(2 * STATEMENT_SECONDS)
 
-            return await asyncio.to_thread(view, self._reader(run))
+            return asyncio.to_thread(view, self._reader(run))
+
+        return await self._apart(_in_snapshot(self._scanners, look))
 
     def on_events(self, callback: Callable[[], None]) -> None:
         self._listeners.append(callback)
@@ -103,18 +108,20 @@ class PostgresDatabase:
     def _reader(self, run: Callable[[str, Sequence[Any]], list[Row]]) -> Reader:
         return Reader(run, "postgres", self.clock.now())
 
-    @contextlib.asynccontextmanager
-    async def _snapshot(self, pool: asyncpg.Pool) -> AsyncIterator[asyncpg.Connection]:
+    async def _apart(self, reading: Coroutine[Any, Any, T]) -> T:
+        """Read in a task of its own, so that a cancelled caller ends at once, and as cancelled.
+
+        The pool's `acquire` can swallow a cancellation, a failed clean-up can replace it with an
+        error that the caller retries, and Starlette cancels again at every await of the clean-up.
+        """
+        task = asyncio.create_task(reading)
+        self._reads.add(task)
+        task.add_done_callback(self._reads.discard)
         try:
-            async with pool.acquire(timeout=STATEMENT_SECONDS) as connection:
-                try:
-                    await connection.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
-                    yield connection
-                finally:
-                    await _end_snapshot(connection)
-        except Exception as error:
-            if is_fault(error):
-                raise unavailable(error) from error
+            return await asyncio.shield(task)
+        except asyncio.CancelledError:
+            task.add_done_callback(lambda _: task.cancelled() or task.exception())
+            task.cancel()
             raise
 
     async def _listen(self) -> None:
@@ -135,6 +142,20 @@ class PostgresDatabase:
     def _tell_listeners(self) -> None:
         for listener in self._listeners:
             listener()
+
+
+async def _in_snapshot(pool: asyncpg.Pool, look: Callable[[asyncpg.Connection], Awaitable[T]]) -> T:
+    try:
+        async with pool.acquire(timeout=STATEMENT_SECONDS) as connection:
+            try:
+                await connection.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+                return await look(connection)
+            finally:
+                await _end_snapshot(connection)
+    except Exception as error:
+        if is_fault(error):
+            raise unavailable(error) from error
+        raise
 
 
 async def _end_snapshot(connection: asyncpg.Connection) -> None:
