@@ -42,10 +42,10 @@ async def fetch(connection: asyncpg.Connection, sql: str, arguments: Sequence[An
     if not arguments and ";" in sql:  # A migration, which cannot be prepared.
         await connection.execute(sql, timeout=_SCRIPT_SECONDS)
         return []
-    return list(map(tuple, await connection.fetch(_numbered(sql), *arguments)))
+    return list(map(tuple, await connection.fetch(numbered(sql), *arguments)))
 
 
 @lru_cache(1024)
-def _numbered(sql: str) -> str:
+def numbered(sql: str) -> str:
     numbers = itertools.count(1)
     return _TOKEN.sub(lambda found: f"${next(numbers)}" if found[0] == "?" else found[0], sql)

@@ -89,7 +89,7 @@ async def _adapt(connection: asyncpg.Connection) -> None:
     if (version := connection.get_server_version().major) < OLDEST_VERSION:
         raise Invalid(f"PostgreSQL {version} is too old. Upgrade to {OLDEST_VERSION} or later.")
     await connection.set_type_codec(
-        "text", schema="pg_catalog", encoder=_encode, decoder=_decode, format="binary"
+        "text", schema="pg_catalog", encoder=encode_text, decoder=_decode, format="binary"
     )
     await connection.set_type_codec("numeric", schema="pg_catalog", encoder=str, decoder=_number)
 
@@ -98,7 +98,7 @@ async def _keep_session(connection: asyncpg.Connection) -> None:
     """Views change no session state, so a round trip to reset it is saved."""
 
 
-def _encode(text: str) -> bytes:
+def encode_text(text: str) -> bytes:
     return text.replace(_ESCAPE, _ESCAPE + "1").replace("\0", _ESCAPE + "0").encode()
 
 

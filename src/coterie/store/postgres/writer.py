@@ -6,6 +6,7 @@ processes, and event ids appear in order.
 
 import asyncio
 import contextlib
+import itertools
 import logging
 import time
 from collections import deque
@@ -17,10 +18,11 @@ import asyncpg
 
 from coterie.domain.clock import Clock
 from coterie.domain.errors import Unavailable
-from coterie.store.database import Row, T, Tx
+from coterie.store.database import Row, Run, T, Tx
 from coterie.store.postgres.bridge import drive, fetch, wait
 from coterie.store.postgres.clock import NOW, ServerClock
 from coterie.store.postgres.connections import Server, is_fault, unavailable
+from coterie.store.postgres.statements import Statements
 
 EVENTS = "coterie_events"
 LIVE = "coterie_live"
@@ -60,9 +62,19 @@ class _Write:
             self.future.set_result(self.result)
 
 
+class _Tx(Tx):
+    def __init__(self, run: Run, hold: Callable[[str, Sequence[Any]], None], now: float) -> None:
+        super().__init__(run, "postgres", now)
+        self._hold = hold
+
+    def execute(self, sql: str, *arguments: Any) -> None:
+        self._hold(sql, arguments)
+
+
 class Writer:
     def __init__(self, server: Server, clock: Clock, on_events: Callable[[], None]) -> None:
         self.connection: asyncpg.Connection = None
+        self._statements = Statements(None)
         self._server = server
         self._clock = clock
         self._on_events = on_events
@@ -116,6 +128,7 @@ class Writer:
                 # Unlike an index scan, it never marks the many dead rows of `tasks` as dead.
                 enable_bitmapscan="off",
             )
+            self._statements = Statements(self.connection)
         if payloads:
             sql = f"SELECT pg_notify('{LIVE}', payload) FROM unnest($1::text[]) payload"
             await self.connection.execute(sql, payloads)
@@ -123,14 +136,22 @@ class Writer:
             return
         await self._begin()
         turn_ends = time.monotonic() + _TURN_SECONDS
-        for number in range(_BATCH):
+        numbers = itertools.count(1)
+
+        def goes_on() -> bool:
+            taken = next(numbers)
             # One that came later must not overtake the live pieces that came before it.
-            overtakes = number >= waiting and self._live
-            if not self._queue or overtakes or (number and time.monotonic() > turn_ends):
-                break
-            if not await self._apply(self._queue.popleft()):
-                return
-        await self._commit()
+            overtakes = taken >= waiting and self._live
+            spent = taken >= _BATCH or time.monotonic() > turn_ends
+            return bool(self._queue) and not (overtakes or spent)
+
+        while await self._apply(self._queue.popleft(), goes_on):
+            pass
+        applied, self._applied = self._applied, []
+        for write in applied:
+            write.end()
+        if _emitted(applied):
+            self._on_events()
 
     async def _begin(self) -> None:
         deadline = time.monotonic() + _LOCK_WAIT_SECONDS
@@ -149,45 +170,56 @@ class Writer:
         if isinstance(self._clock, ServerClock):
             self._clock.set(now)
 
-    async def _apply(self, write: _Write) -> bool:
-        """False if the transaction is over. Its first change needs no savepoint."""
-        others = len(self._applied)
+    async def _apply(self, write: _Write, goes_on: Callable[[], bool]) -> bool:
+        """False once the transaction is over.
+
+        A change's last statements travel with the commit, or with the next change's savepoint.
+        """
         self._applied.append(write)
-        if others:
-            await self.connection.execute("SAVEPOINT change")
-        write.tx = Tx(self._run, "postgres", self._clock.now())
+        write.tx = _Tx(self._run, self._hold, self._clock.now())
         self._fault = None
-        try:
-            write.result = await drive(write.change, write.tx)
+
+        def change(tx: Tx) -> bool:
+            write.result = write.change(tx)
             if self._fault:  # The change caught it, but PostgreSQL would not commit.
                 raise self._fault
+            more = goes_on()
+            self._wait(self._statements.send("SAVEPOINT change" if more else self._commit()))
+            return more
+
+        try:
+            return await drive(change, write.tx)
         except Exception as error:
             if self._fault and is_fault(self._fault):
                 raise self._fault from None
             self._applied.pop().end(error)
-            await self.connection.execute("ROLLBACK TO change" if others else "ROLLBACK")
-            return bool(others)
-        return True
+        self._statements.discard()
+        if not self._applied:
+            await self._statements.send("ROLLBACK")
+            return False
+        await self._statements.send("ROLLBACK TO change", self._commit())
+        return False
+
+    def _commit(self) -> str:
+        return f"NOTIFY {EVENTS}; COMMIT" if _emitted(self._applied) else "COMMIT"
 
     def _run(self, sql: str, arguments: Sequence[Any]) -> list[Row]:
         return self.wait(lambda connection: fetch(connection, sql, arguments))
 
+    def _hold(self, sql: str, arguments: Sequence[Any]) -> None:
+        self._wait(self._statements.execute(sql, arguments))
+
     def wait(self, work: Callable[[asyncpg.Connection], Awaitable[T]]) -> T:
         """From inside a change: await `work` on the connection of its transaction."""
+        self._wait(self._statements.send())
+        return self._wait(work(self.connection))
+
+    def _wait(self, step: Awaitable[T]) -> T:
         try:
-            return wait(work(self.connection))
+            return wait(step)
         except Exception as error:
             self._fault = self._fault or error
             raise
-
-    async def _commit(self) -> None:
-        emitted = any(write.tx and write.tx.emitted for write in self._applied)
-        await self.connection.execute(f"NOTIFY {EVENTS}; COMMIT" if emitted else "COMMIT")
-        applied, self._applied = self._applied, []
-        for write in applied:
-            write.end()
-        if emitted:
-            self._on_events()
 
     def _abandon(self, error: Exception) -> None:
         """Those still in line fail too, or each would wait out its own attempt to connect."""
@@ -200,3 +232,7 @@ class Writer:
     def _disconnect(self) -> None:
         if self.connection:
             self.connection.terminate()
+
+
+def _emitted(writes: Sequence[_Write]) -> bool:
+    return any(write.tx and write.tx.emitted for write in writes)
