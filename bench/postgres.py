@@ -9,6 +9,9 @@ import tempfile
 import time
 from pathlib import Path
 
+# Runs when its input closes, so also after a time-out or a kill that skips `__exit__`.
+_CLEAN_UP = 'read _; "$1" stop -m immediate -D "$2/data"; rm -rf "$2"'
+
 
 def binaries() -> Path | None:
     """Debian keeps the server's programs off the PATH."""
@@ -40,6 +43,15 @@ class Cluster:
     def __enter__(self) -> "Cluster":
         self._folder = Path(tempfile.mkdtemp(prefix="coterie-postgres-"))
         self._data, self._log = self._folder / "data", self._folder / "log"
+        self._janitor = subprocess.Popen(
+            ["sh", "-c", _CLEAN_UP, "sh", binaries() / "pg_ctl", self._folder],
+            user=self._user,
+            cwd="/",
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
         if self._user:
             shutil.chown(self._folder, self._user)
         options = ("-U", "coterie", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
@@ -52,7 +64,7 @@ class Cluster:
 
     def __exit__(self, *_: object) -> None:
         self.stop("immediate")
-        shutil.rmtree(self._folder)
+        self._janitor.communicate()
 
     def start(self) -> None:
         """As a child rather than a daemon, so that Ctrl-C ends it too."""

@@ -122,7 +122,7 @@ async def test_approving_steering_and_stopping_reach_a_run_elsewhere(company):
             return Reply("never", hold=stopping)
         if seen.results:
             return Reply(calls=[call("read_file", path="a")], hold=steering)
-        return call("write_file", path="a", content="written")
+        return Reply(calls=[call("write_file", path="a", content="written")])
 
     front = await company.open(script, agents={"lead": {"permission": "ask"}})
     worker = await company.worker()
@@ -147,7 +147,8 @@ async def test_a_projects_slots_hold_across_workers(company):
     async def script(seen):
         running.add(id(seen))
         most.append(len(running))
-        await asyncio.sleep(0.1)
+        await eventually(lambda: max(most) >= 2)
+        await asyncio.sleep(0.1)  # Room for a third to start, if it could.
         running.remove(id(seen))
         return "ok"
 

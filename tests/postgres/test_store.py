@@ -3,10 +3,13 @@
 import asyncio
 import contextlib
 import signal
+import socket
 import subprocess
 import sys
 import time
+from pathlib import Path
 
+import asyncpg
 import pytest
 
 from bench.postgres import Cluster
@@ -20,6 +23,7 @@ from coterie.store.postgres import locks
 from coterie.store.postgres.database import PostgresDatabase
 from tests.support.clock import FakeClock
 from tests.support.postgres import need_postgres
+from tests.support.server import wait_for
 from tests.support.team import eventually
 
 FREEZER = """
@@ -35,6 +39,7 @@ async def main(url, where):
     db = await PostgresDatabase.open(url, stall_seconds=2)
     def change(tx):
         tx.execute("INSERT INTO read_marks VALUES ('frozen', 1)")
+        tx.value("SELECT 1")
         if where == "mid-statement":
             db.writer.wait(lambda connection: connection.prepare("SELECT 1"))
         freeze()
@@ -103,7 +108,7 @@ async def test_writes_of_three_processes_run_one_after_another_and_events_arrive
 
 
 @pytest.mark.parametrize("place", range(3))
-@pytest.mark.parametrize("how", ["raises", "bad SQL", "bad SQL, caught"])
+@pytest.mark.parametrize("how", ["raises", "bad SQL", "bad SQL, caught", "bad SQL, then a read"])
 async def test_a_change_that_fails_takes_no_other_with_it(connect, place, how):
     db, fates = await connect(), []
 
@@ -114,6 +119,8 @@ async def test_a_change_that_fails_takes_no_other_with_it(connect, place, how):
             raise Conflict("No.")
         with contextlib.suppress(*[Exception] * ("caught" in how)):
             mark("bad")(tx)
+            if how != "bad SQL":
+                tx.value("SELECT 1")
 
     changes = [mark("a"), mark("b")]
     changes.insert(place, bad)
@@ -131,6 +138,56 @@ async def test_a_write_outlives_its_cancelled_caller_and_reads_survive_cancellin
             await asyncio.wait_for(db.read(lambda db: db.value("SELECT pg_sleep(60)")), 0.05)
     await db.write(mark("later"))
     assert await marked(db) == ["kept", "later"]
+
+
+async def test_a_read_that_is_cancelled_at_any_point_ends_cancelled(connect):
+    """A loop that swallowed its cancellation would hold up shutdown for ever."""
+    db = await connect()
+    await db.write(mark("a"))
+    await marked(db)
+    for turns in range(1, 60):
+        reading = asyncio.create_task(marked(db))
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        if reading.cancel():
+            await asyncio.wait([reading])
+            assert reading.cancelled(), turns
+        assert await marked(db) == ["a"]
+
+
+async def test_writes_in_a_row_share_the_commits_round_trip(connect, monkeypatch):
+    db, trips = await connect(), []
+    await db.write(mark("prepared"))
+    for method in ("execute", "fetch", "fetchval"):
+
+        def counted(connection, *arguments, real=getattr(asyncpg.Connection, method)):  # noqa: B008
+            trips.append(connection is db.writer.connection)
+            return real(connection, *arguments)
+
+        monkeypatch.setattr(asyncpg.Connection, method, counted)
+    await db.write(lambda tx: [mark(name)(tx) for name in "abc"])
+    monkeypatch.undo()
+    assert sum(trips) == 3  # With those that begin and take the lock.
+    assert await marked(db) == ["a", "b", "c", "prepared"]
+
+
+async def test_held_writes_keep_their_order_and_exact_values(connect):
+    db = await connect()
+    rows = [
+        (n, real, text)
+        for n in (0, -(2**63), 2**63 - 1, None)
+        for real in (0.1 + 0.2, -1e-300, float("inf"), 3, None)
+        for text in ("'); DROP TABLE t; --\\", "", "long" * 9000, None)
+    ]
+
+    def change(tx):
+        tx.execute("CREATE TABLE t (seq SERIAL, n BIGINT, real DOUBLE PRECISION, text TEXT)")
+        for row in [*rows, *[rows[0]] * 200]:
+            tx.execute("INSERT INTO t (n, real, text) VALUES (?, ?, ?)", *row)
+        tx.execute("DELETE FROM t WHERE seq > ?", len(rows))
+        return tx.rows("SELECT n, real, text FROM t ORDER BY seq")
+
+    assert await db.write(change) == rows
 
 
 async def test_values_come_back_as_they_went_in(connect):
@@ -204,6 +261,19 @@ async def test_a_lost_server_is_unavailable_and_then_heals(connect):
         feed.close()
         await db.write(mark("later"))
         assert await marked(db) == ["before", "later"]
+
+
+def test_a_test_cluster_ends_with_a_process_that_is_killed():
+    need_postgres()
+    code = "from bench.postgres import *; print(Cluster().__enter__()._folder, flush=True); input()"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", code], text=True, **pipes) as process:
+        folder = Path(process.stdout.readline().strip())
+        port = int((folder / "data/postmaster.pid").read_text().splitlines()[3])
+        process.kill()
+    wait_for(lambda: not folder.exists())
+    with pytest.raises(ConnectionRefusedError):
+        socket.create_connection(("127.0.0.1", port))
 
 
 @pytest.mark.parametrize(
