@@ -7,7 +7,7 @@ from itertools import count
 
 from msgspec import Struct
 
-from coterie.domain.names import suggest
+from coterie.domain.names import no_such_agent
 from coterie.domain.projects import BUTLER, Project, Role, role_of
 from coterie.domain.settings import Config
 from coterie.threads.mentions import Mention, find_mentions, has_sign
@@ -67,7 +67,7 @@ def why_unreachable(config: Config, mention: Mention) -> str | None:
         case () if mention.name in (BUTLER, fold(config.butler.display_name)):
             return "The Butler is off. Turn it on with `butler: {enabled: true}` in config.yaml."
         case ():
-            return f"There is no agent '{mention.name}'. {suggest(mention.name, config.team)}"
+            return no_such_agent(mention.name, config.team)
         case (name,):
             archived = name not in config.team
             return f"'{name}' is archived. Restore it to give it work." if archived else None

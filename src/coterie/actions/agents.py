@@ -9,7 +9,7 @@ from coterie.config import agent_export
 from coterie.config.checks import agent_name_problem
 from coterie.config.edit import Change, Create, Remove, Set, Soul, edit
 from coterie.domain.errors import Conflict, Invalid, NotFound
-from coterie.domain.names import suggest
+from coterie.domain.names import no_such_agent, suggest
 from coterie.domain.projects import BUTLER
 from coterie.domain.settings import AgentSettings, ButlerSettings, Config
 from coterie.store.database import Tx
@@ -23,7 +23,7 @@ def configured_agent(config: Config, name: str) -> AgentSettings:
     for agent in config.agents.values():
         if agent.name.casefold() == name.casefold():
             return agent
-    raise NotFound(f"There is no agent '{name}'. {suggest(name, config.agents)}")
+    raise NotFound(no_such_agent(name, config.agents))
 
 
 async def create_agent(core: Core, name: str, fields: Mapping[str, Any]) -> AgentSettings:

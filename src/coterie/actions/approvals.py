@@ -13,6 +13,7 @@ from coterie.domain.tasks import (
     APPROVED,
     DECLINED,
     OWNER,
+    STOPPED,
     Ending,
     Grant,
     Outcome,
@@ -90,7 +91,7 @@ async def decide(
     """The caller has checked that `by` may decide. The same decision twice is harmless."""
     decision = APPROVED if approve else DECLINED
     if note:
-        check_text(note, True)
+        check_text(note, has_files=True)
         note = core.settings.secrets.redact(note)
 
     def change(tx: Tx) -> tuple[Task, list[str]]:
@@ -105,7 +106,7 @@ async def decide(
         if RAISE_LIMITS in approval.rules and approve:
             raise_limits(tx, task.root_id)
         elif RAISE_LIMITS in approval.rules:
-            cancel(tx, task.root_id, f"Stopped by a person. {approval.reason}")
+            cancel(tx, task.root_id, f"{STOPPED} {approval.reason}")
         hosts = [
             rule for rule in approval.rules if _HOST_RULE.fullmatch(rule) and scope == "always"
         ]

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from coterie.actions.core import Core
 from coterie.config.agent_files import Roster, choose_model
 from coterie.domain.errors import Forbidden, Invalid, NotFound
-from coterie.domain.names import suggest
+from coterie.domain.names import no_such_agent, suggest
 from coterie.domain.settings import AgentSettings, Config, Permission, lowest
 from coterie.domain.subagents import Subagent
 from coterie.domain.tasks import PEER, Grant, Spec
@@ -25,7 +25,7 @@ def teammate(config: Config, name: str | None) -> AgentSettings:
         return agent
     if name in config.agents:
         raise NotFound(f"The agent '{name}' is archived. Restore it to give it work.")
-    raise NotFound(f"There is no agent '{name}'. {suggest(name, team)}")
+    raise NotFound(no_such_agent(name, team))
 
 
 def peer_named(config: Config, name: str) -> str | None:
@@ -60,7 +60,7 @@ async def spec_for_request(
         roster = await core.agent_files.roster(Path(origin))
         if (subagent := roster.get(name)) is None:
             names = [*core.config.team, *(known.name for known in roster)]
-            raise NotFound(f"There is no agent '{name}'. {suggest(name, names)}") from None
+            raise NotFound(no_such_agent(name, names)) from None
         grant = Grant(workspace=origin, origin=origin, approver=approver)
         default = Spec(agent=teammate(core.config, None).name, grant=grant)
         return subagent.name, as_subagent(default, subagent, core.config, roster)

@@ -13,7 +13,7 @@ from coterie.actions.project_work import project_request, refuse_if_archived
 from coterie.domain.entries import User
 from coterie.domain.errors import Invalid
 from coterie.domain.ids import derived_id, random_id
-from coterie.domain.tasks import OWNER, Request, Spec, Status, Task, is_person
+from coterie.domain.tasks import OWNER, PERSON, Request, Spec, Status, Task, is_person
 from coterie.queries.board import CARD, COMMENT, CREATED, Card, get_card, to_card
 from coterie.store.database import Reader, Tx
 from coterie.store.events import emit
@@ -134,7 +134,7 @@ def add_comment(
 
 
 def pass_on(tx: Tx, card: Task, author: str, text: str, tainted: bool) -> None:
-    said = f"[Comment on this card from {author.removeprefix('person:')}]\n{text}"
+    said = f"[Comment on this card from {author.removeprefix(PERSON)}]\n{text}"
     entry = User(said, origin="steer", by_person=is_person(author), tainted=tainted)
     leave_steering(tx, card, entry)
 

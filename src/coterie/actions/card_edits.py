@@ -24,7 +24,7 @@ from coterie.queries.board import (
     split_brief,
     to_card,
 )
-from coterie.store.database import Tx, to_json
+from coterie.store.database import Tx, to_json, update_row
 from coterie.store.events import emit
 from coterie.tasks.leases import hand_back
 from coterie.tasks.rows import move
@@ -138,5 +138,4 @@ def _requeue(tx: Tx, card: Task) -> None:
 
 
 def _update(tx: Tx, card: Task, **columns: Any) -> None:
-    assignments = " = ?, ".join(columns)
-    tx.execute(f"UPDATE tasks SET {assignments} = ? WHERE id = ?", *columns.values(), card.id)
+    update_row(tx, "tasks", card.id, columns)

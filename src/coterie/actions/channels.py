@@ -8,7 +8,7 @@ from coterie.config.edit import Change, Create, Remove, Secret, Set, edit
 from coterie.config.live import LiveSettings
 from coterie.domain.errors import Invalid, NotFound
 from coterie.domain.ids import random_id
-from coterie.domain.names import suggest
+from coterie.domain.names import no_such_agent, suggest
 from coterie.domain.settings import Config
 from coterie.domain.tasks import OWNER
 from coterie.store.database import Tx
@@ -75,7 +75,7 @@ async def replace_secret(settings: LiveSettings, name: str, variable: str, value
 
 async def set_home(settings: LiveSettings, agent: str, home: str | None, report: str) -> None:
     if agent not in settings.config.agents:
-        raise NotFound(f"There is no agent '{agent}'. {suggest(agent, settings.config.agents)}")
+        raise NotFound(no_such_agent(agent, settings.config.agents))
     where, what = ("agents", agent, "home"), ("agents", agent, "report_home")
     if home:
         await edit(settings, Set(where, home.strip()), Set(what, report))

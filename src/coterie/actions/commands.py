@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from coterie.domain.names import suggest
+from coterie.domain.names import no_such_agent, suggest
 from coterie.domain.settings import AgentSettings, Config
-from coterie.domain.tasks import Task, is_person
+from coterie.domain.tasks import STOPPED, Task, is_person
 from coterie.domain.threads import Thread
 from coterie.store.database import Tx
 from coterie.tasks.rows import unsettled_in_thread
@@ -78,7 +78,7 @@ class Command:
             return "Back to the usual agent, in a fresh session."
         names = {name.casefold(): name for name in self._team()}
         if (name := names.get(wanted.removeprefix("@").casefold())) is None:
-            return f"There is no agent '{wanted}'. {suggest(wanted, names.values())}"
+            return no_such_agent(wanted, names.values())
         start_afresh(self.tx, self.thread, name)
         return f"Now talking to {name}, in a fresh session."
 
@@ -92,12 +92,12 @@ class Command:
             return "Write `/subagents` to list them, or `/subagents stop ID`."
         if words[1] not in working:
             return f"No sub-agent {words[1]} is at work here. {suggest(words[1], working)}"
-        cancel(self.tx, words[1], "Stopped by a person.")
+        cancel(self.tx, words[1], STOPPED)
         return f"Stopped {words[1]}."
 
     def _stop(self) -> str:
         tasks = [task.id for task in unsettled_in_thread(self.tx, self.thread.id)]
-        stopped = cancel_all(self.tx, tasks, "Stopped by a person.")
+        stopped = cancel_all(self.tx, tasks, STOPPED)
         if not stopped:
             return "Nothing is running."
         return f"Stopped {stopped} task{'s' * (stopped != 1)}."

@@ -5,7 +5,7 @@ from coterie.actions.intake import check_text, refuse_overload
 from coterie.actions.project_work import refuse_if_archived
 from coterie.domain.entries import User
 from coterie.domain.ids import random_id
-from coterie.domain.tasks import OWNER, Task, is_person
+from coterie.domain.tasks import OWNER, STOPPED, Task, is_person
 from coterie.store.database import Tx
 from coterie.tasks import reopening
 from coterie.tasks.rows import get_task
@@ -17,7 +17,7 @@ async def stop(core: Core, task_id: str) -> Task:
     """Stop a task and all that descends from it. Stopping it again changes nothing."""
 
     def change(tx: Tx) -> Task:
-        cancel(tx, task_id, "Stopped by a person.")
+        cancel(tx, task_id, STOPPED)
         return get_task(tx, task_id)
 
     return await core.engine.write(change)

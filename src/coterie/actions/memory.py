@@ -6,7 +6,7 @@ from coterie.actions.core import Core
 from coterie.actions.intake import clean_text
 from coterie.domain.errors import Conflict, Invalid, NotFound
 from coterie.domain.ids import derived_id, random_id
-from coterie.domain.names import suggest
+from coterie.domain.names import no_such_agent
 from coterie.domain.tasks import OWNER
 from coterie.queries.memory import (
     WORDS,
@@ -29,7 +29,7 @@ def remembering_agent(core: Core, name: str | None) -> str:
     agents = core.config.agents
     if (name := name or next(iter(core.config.team), "")) in agents:
         return name
-    raise NotFound(f"There is no agent '{name}'. {suggest(name, agents)}")
+    raise NotFound(no_such_agent(name, agents))
 
 
 async def remember(

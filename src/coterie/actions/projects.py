@@ -13,7 +13,7 @@ from coterie.domain.ids import random_id
 from coterie.domain.projects import DEFAULT_MAX_RUNS, Channel, Project
 from coterie.domain.tasks import Task
 from coterie.domain.threads import RUNTIME
-from coterie.store.database import Reader, Tx, to_json
+from coterie.store.database import Reader, Tx, to_json, update_row
 from coterie.store.events import emit
 from coterie.tasks.rows import announce, select_tasks
 from coterie.tasks.settling import cancel_all
@@ -101,8 +101,8 @@ async def update_project(
         refuse_archived(get_project(tx, before.id))
         if name is not None:
             _refuse_taken(tx, name, before.id)
-        for column, value in columns.items():
-            tx.execute(f"UPDATE projects SET {column} = ? WHERE id = ?", value, before.id)
+        if columns:
+            update_row(tx, "projects", before.id, columns)
         if max_runs is not None:
             _resize(tx, before.pool, max_runs)
         after = _changed(tx, before.id)

@@ -27,7 +27,7 @@ from coterie.queries.schedules import (
     schedule_view,
     select_schedules,
 )
-from coterie.store.database import Reader, Tx, marks, to_json
+from coterie.store.database import Reader, Tx, marks, to_json, update_row
 from coterie.store.events import emit
 from coterie.tasks.opening import open_task, task_id_for
 from coterie.tasks.rows import find_task
@@ -314,9 +314,7 @@ def _is_busy(db: Reader, schedule: Schedule) -> bool:
 
 
 def _update(tx: Tx, schedule: Schedule, **columns: Any) -> None:
-    assignments = " = ?, ".join(columns)
-    sql = f"UPDATE schedules SET {assignments} = ? WHERE id = ?"
-    tx.execute(sql, *columns.values(), schedule.id)
+    update_row(tx, "schedules", schedule.id, columns)
     emit(tx, CHANGED, {"id": schedule.id})
 
 

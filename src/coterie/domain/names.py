@@ -15,3 +15,7 @@ def suggest(wrong: str, valid: Iterable[str]) -> str:
     if not names:
         return "There are none."
     return f"Choose from: {', '.join(names[:_LISTED])}{', ...' if len(names) > _LISTED else ''}."
+
+
+def no_such_agent(wrong: str, valid: Iterable[str]) -> str:
+    return f"There is no agent '{wrong}'. {suggest(wrong, valid)}"

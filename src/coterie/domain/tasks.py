@@ -15,14 +15,16 @@ from coterie.domain.text import shortened
 
 # A member is an agent's name, `person:ID`, `peer:NAME` or `reviewer:AGENT`.
 OWNER = "person:owner"
+PERSON = "person:"
 PEER = "peer:"
 SILENT = "[SILENT]"
 APPROVED = "approve"
 DECLINED = "decline"
+STOPPED = "Stopped by a person."
 
 
 def is_person(member: str) -> bool:
-    return member.startswith("person:")
+    return member.startswith(PERSON)
 
 
 def is_peer(member: str) -> bool:

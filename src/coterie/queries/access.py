@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from coterie.domain.callers import Caller
 from coterie.domain.errors import NotFound
-from coterie.domain.tasks import Task
+from coterie.domain.tasks import PEER, Task
 from coterie.store.database import Reader
 from coterie.tasks.rows import find_task, get_task
 
@@ -30,12 +30,12 @@ def tokens(db: Reader) -> list[Token]:
 
 def token_caller(db: Reader, secret: str) -> Caller | None:
     row = db.row("SELECT name, agents FROM tokens WHERE digest = ?", digest_of(secret))
-    return Caller(f"peer:{row[0]}", _agents(row[1])) if row else None
+    return Caller(PEER + row[0], _agents(row[1])) if row else None
 
 
 def is_current(db: Reader, caller: Caller) -> bool:
     """For a stream, which may outlast the token that opened it."""
-    name = caller.member.removeprefix("peer:")
+    name = caller.member.removeprefix(PEER)
     return caller.owner or bool(db.row("SELECT 1 FROM tokens WHERE name = ?", name))
 
 

@@ -7,7 +7,7 @@ from msgspec import Struct
 from coterie.domain.projects import Channel, Project
 from coterie.domain.tasks import Status, Task, headline
 from coterie.domain.threads import Post
-from coterie.queries.inbox import WAITS_FOR_A_PERSON
+from coterie.queries.inbox import WAITS_FOR_A_PERSON, waiting_for_people
 from coterie.store.database import Reader, marks
 from coterie.tasks.rows import select_tasks
 from coterie.threads.messages import POST_COLUMNS, latest_posts, to_post
@@ -100,7 +100,7 @@ def read_until(db: Reader, thread_id: str) -> int:
 
 def requests_of_people(db: Reader, limit: int, after: int = 0) -> list[tuple[Task, Place | None]]:
     """The inbox, with where each item was asked."""
-    tasks = select_tasks(db, f"{WAITS_FOR_A_PERSON} AND seq > ? ORDER BY seq LIMIT ?", after, limit)
+    tasks = waiting_for_people(db, limit, after)
     return [(task, place_of(db, task.thread_id) if task.thread_id else None) for task in tasks]
 
 

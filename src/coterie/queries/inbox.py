@@ -31,10 +31,13 @@ class SavedRule(Struct, frozen=True):
     created_at: float
 
 
-def inbox(db: Reader, limit: int = 100, after: int = 0) -> list[InboxItem]:
+def waiting_for_people(db: Reader, limit: int, after: int) -> list[Task]:
     """The oldest first. Pass the last one's `seq` as `after` for the next page."""
-    tasks = select_tasks(db, f"{WAITS_FOR_A_PERSON} AND seq > ? ORDER BY seq LIMIT ?", after, limit)
-    return [to_item(task) for task in tasks]
+    return select_tasks(db, f"{WAITS_FOR_A_PERSON} AND seq > ? ORDER BY seq LIMIT ?", after, limit)
+
+
+def inbox(db: Reader, limit: int = 100, after: int = 0) -> list[InboxItem]:
+    return [to_item(task) for task in waiting_for_people(db, limit, after)]
 
 
 def to_item(task: Task) -> InboxItem:

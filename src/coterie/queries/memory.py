@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from coterie.domain.errors import NotFound
 from coterie.domain.ids import derived_id
-from coterie.store.database import Reader, marks
+from coterie.store.database import Reader, marks, page_end
 from coterie.store.fulltext import TextIndex
 
 WORDS = TextIndex("memory_words")
@@ -71,7 +71,7 @@ def list_memories(
     """The newest first, without the notes. Pass the last one's `seq` as `before` for more."""
     trust = "" if tainted is None else f"AND tainted = {tainted:d}"
     where = f"agent = ? {trust} AND notes = 0 AND seq < ? ORDER BY seq DESC LIMIT {limit:d}"
-    return select_memories(db, where, agent, 2**62 if before is None else before)
+    return select_memories(db, where, agent, page_end(before))
 
 
 def search_memories(

@@ -9,7 +9,7 @@ from coterie.domain.files import FileRef
 from coterie.domain.projects import ROLE, Channel, Project, Role
 from coterie.domain.tasks import Reason, Status, Task
 from coterie.queries.inbox import WAITS_FOR_A_PERSON
-from coterie.store.database import Reader, marks
+from coterie.store.database import Reader, marks, page_end
 from coterie.tasks.rows import select_tasks
 from coterie.threads.messages import latest_posts
 from coterie.threads.projects import (
@@ -99,7 +99,7 @@ def channel_threads(
         f" (SELECT count(*) {unsettled} AND {WAITS_FOR_A_PERSON})"
         " FROM channel_threads t JOIN messages ON messages.seq = last_post"
         " WHERE channel_id = ? AND last_post < ? ORDER BY last_post DESC LIMIT ?",
-        *(get_channel(db, channel_id).id, 2**62 if before is None else before, limit),
+        *(get_channel(db, channel_id).id, page_end(before), limit),
     )
     return [ThreadSummary(r[0], r[1], r[2], r[3], r[4], r[5], r[6], r[7], r[8] > 0) for r in rows]
 

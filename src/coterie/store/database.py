@@ -4,7 +4,7 @@ SQL is portable: `?` placeholders, integers for booleans, JSON as text. A functi
 `write` or `read` is synchronous, and acts outside the database only through `Tx.after`.
 """
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, Protocol, TypeVar
 
 import msgspec
@@ -85,3 +85,14 @@ def to_json(value: object) -> str:
 def marks(values: Sequence[object]) -> str:
     """The placeholders for `IN (...)`."""
     return ", ".join("?" * len(values))
+
+
+def update_row(tx: Tx, table: str, row_id: str, columns: Mapping[str, object]) -> None:
+    """The names of the table and the columns go into the SQL, so they must be the code's own."""
+    assignments = " = ?, ".join(columns)
+    tx.execute(f"UPDATE {table} SET {assignments} = ? WHERE id = ?", *columns.values(), row_id)
+
+
+def page_end(before: int | None) -> int:
+    """The bound for `seq < ?`. With no cursor, a page ends at the newest row."""
+    return 2**62 if before is None else before

@@ -19,7 +19,7 @@ from coterie.actions.core import Core
 from coterie.config.agent_files import Roster
 from coterie.config.agent_files.roster import summary
 from coterie.config.routes import is_coding_agent, route_problem
-from coterie.domain.names import suggest
+from coterie.domain.names import no_such_agent
 from coterie.domain.settings import Permission
 from coterie.domain.tasks import Request, Spec, is_peer
 from coterie.domain.tools import Call, Risk, Seat, Tool, ToolError, Toolset
@@ -126,7 +126,7 @@ class DelegateTools(Toolset):
         if subagent := roster.get(name):
             return subagent.name, as_subagent(spec_for_copy(seat), subagent, config, roster)
         names = [*self._members(seat), *(known.name for known in roster)]
-        raise ToolError(f"There is no agent '{name}'. {suggest(name, names)}")
+        raise ToolError(no_such_agent(name, names))
 
     def _refuse_useless_editor(self, seat: Seat, name: str, spec: Spec) -> None:
         """Under `ask`, each edit of a sub-agent would be denied, after its tokens were spent."""

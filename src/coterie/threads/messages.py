@@ -7,7 +7,7 @@ import msgspec
 from coterie.domain.files import FileRef
 from coterie.domain.ids import derived_id
 from coterie.domain.threads import Post
-from coterie.store.database import Reader, Row, Tx, to_json
+from coterie.store.database import Reader, Row, Tx, page_end, to_json
 from coterie.store.events import emit
 
 POST_COLUMNS = "seq, id, thread_id, author, kind, text, task_id, files, tainted, created_at"
@@ -74,6 +74,6 @@ def latest_posts(db: Reader, thread_id: str, limit: int, before: int | None = No
     rows = db.rows(
         f"SELECT {POST_COLUMNS} FROM messages WHERE thread_id = ? AND seq < ?"
         " ORDER BY seq DESC LIMIT ?",
-        *(thread_id, 2**62 if before is None else before, limit),
+        *(thread_id, page_end(before), limit),
     )
     return [to_post(row) for row in reversed(rows)]
