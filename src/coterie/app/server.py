@@ -23,6 +23,7 @@ from coterie.config.serving import announced, sole_server
 from coterie.domain.clock import Clock
 from coterie.models.provider import Provider
 from coterie.protocols.a2a.services import run_webhooks
+from coterie.system.background import LONGEST_PAUSE, backoff, in_background
 from coterie.worker.scheduler import run_scheduler
 
 Service = Callable[[Core], Awaitable[None]]
@@ -35,8 +36,6 @@ SERVICES: list[Service] = [
     keep_pruning,
     run_scheduler,
 ]
-
-_MAX_BACKOFF_SECONDS = 60
 
 log = logging.getLogger(__name__)
 
@@ -100,7 +99,7 @@ async def open_server(
         # Interrupted work is running again by now, and needs its models before anything else.
         await _warm(application)
         routers = await asyncio.to_thread(importlib.import_module, "coterie.app.routers")
-        await exits.enter_async_context(_running_services(core))
+        await exits.enter_async_context(in_background(supervise(each, core) for each in SERVICES))
         from coterie.app.demo.beside import demo_routes  # It needs FastAPI, which has now loaded.
 
         demo = await exits.enter_async_context(demo_routes(core, open_server))
@@ -111,28 +110,16 @@ async def open_server(
 
 
 async def supervise(service: Service, core: Core) -> None:
-    pause = 1.0
+    failures = 0
     while True:
         started = core.clock.now()
         try:
             return await service(core)
         except Exception:
-            if core.clock.now() - started > _MAX_BACKOFF_SECONDS:
-                pause = 1
+            failures = 1 if core.clock.now() - started > LONGEST_PAUSE else failures + 1
+            pause = backoff(failures)
             log.exception("A background service failed, and starts again in %d s", pause)
         await core.clock.sleep(pause)
-        pause = min(pause * 2, _MAX_BACKOFF_SECONDS)
-
-
-@contextlib.asynccontextmanager
-async def _running_services(core: Core) -> AsyncIterator[None]:
-    running = [asyncio.create_task(supervise(service, core)) for service in SERVICES]
-    try:
-        yield
-    finally:
-        for task in running:
-            task.cancel()
-        await asyncio.gather(*running, return_exceptions=True)
 
 
 async def _warm(application: Application) -> None:

@@ -16,6 +16,7 @@ from coterie.domain.threads import Post
 from coterie.protocols.acp.editor import Editor
 from coterie.protocols.acp.following import Following
 from coterie.protocols.acp.narration import Narration
+from coterie.system.background import stop_all
 
 
 class Session:
@@ -99,9 +100,7 @@ class Session:
     async def close(self) -> None:
         """Stops nothing: the work goes on in the server, or when the session is loaded again."""
         tasks = [*self._followed.values(), *self._chores]
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await stop_all(tasks)
 
     def _follow(self, following: Following) -> None:
         async def follow() -> list[Standing]:
