@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import gc
-import importlib
 import logging
 import signal
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping
@@ -24,6 +23,7 @@ from coterie.domain.clock import Clock
 from coterie.models.provider import Provider
 from coterie.protocols.a2a.services import run_webhooks
 from coterie.system.background import LONGEST_PAUSE, backoff, in_background
+from coterie.tools.lazy import preload
 from coterie.worker.scheduler import run_scheduler
 
 Service = Callable[[Core], Awaitable[None]]
@@ -98,7 +98,7 @@ async def open_server(
         application = await exits.enter_async_context(open_worker(core, providers=providers))
         # Interrupted work is running again by now, and needs its models before anything else.
         await _warm(application)
-        routers = await asyncio.to_thread(importlib.import_module, "coterie.app.routers")
+        routers = await preload("coterie.app.routers")
         await exits.enter_async_context(in_background(supervise(each, core) for each in SERVICES))
         from coterie.app.demo.beside import demo_routes  # It needs FastAPI, which has now loaded.
 
