@@ -9,6 +9,7 @@ from coterie.domain.settings import Settings
 from coterie.models.endpoints import Endpoint
 from coterie.models.presets import ENTRY_POINTS, PRESETS
 from coterie.models.provider import Provider
+from coterie.models.sdks import defer_sdk
 
 
 class Pool:
@@ -38,6 +39,7 @@ class Pool:
             endpoint.check_key()
             from coterie.models.remote import Remote
 
+            defer_sdk("anthropic" if endpoint.wire == "anthropic" else "openai")
             return Remote(endpoint, self._clock)
         from importlib.metadata import entry_points
 
