@@ -1,7 +1,7 @@
 """What a reader leaves behind: read marks, and the index that their searches need."""
 
 from coterie.actions.core import Core
-from coterie.queries.search import SCOPE, WORDS, indexed_until
+from coterie.queries.search import SCOPE, WORDS, indexed_span
 from coterie.store.database import Tx
 from coterie.store.events import emit
 from coterie.threads.threads import get_thread
@@ -33,14 +33,17 @@ async def index_messages(core: Core) -> None:
 
 
 def _index_batch(tx: Tx) -> bool:
-    rows = tx.rows(
-        f"SELECT seq, substr(text, 1, {INDEXED_CHARACTERS}) FROM messages WHERE seq > ?"
-        f" ORDER BY seq LIMIT {_BATCH_MESSAGES}",
-        indexed_until(tx),
+    """What is new since the last search, or else the newest of what came before the first."""
+    start, stop = indexed_span(tx)
+    select = f"SELECT seq, substr(text, 1, {INDEXED_CHARACTERS}) FROM messages WHERE seq"
+    rows = tx.rows(f"{select} >= ? ORDER BY seq LIMIT {_BATCH_MESSAGES}", stop) or tx.rows(
+        f"{select} < ? ORDER BY seq DESC LIMIT {_BATCH_MESSAGES}", start
     )
-    characters = 0
+    batch, characters = [], 0
     for seq, text in rows:
-        WORDS.add(tx, seq, SCOPE, text)
+        batch.append((seq, text))
         if (characters := characters + len(text)) > _BATCH_CHARACTERS:
             break
-    return bool(rows)
+    for seq, text in sorted(batch):  # FTS5 writes a segment for each row that is out of order.
+        WORDS.add(tx, seq, SCOPE, text)
+    return bool(batch)

@@ -17,13 +17,24 @@ class Hit(Struct, frozen=True):
     place: Place
 
 
-def indexed_until(db: Reader) -> int:
-    return db.value(f"SELECT rowid FROM {WORDS.table} ORDER BY rowid DESC LIMIT 1") or 0
+def indexed_span(db: Reader) -> tuple[int, int]:
+    """The index holds every message from the first `seq` up to, and without, the second."""
+    if (last := _end(db, WORDS.table, "rowid", "DESC")) is None:
+        after_all = (_end(db, "messages", "seq", "DESC") or 0) + 1
+        return after_all, after_all
+    return _end(db, WORDS.table, "rowid", "ASC") or last, last + 1
 
 
 def unindexed(db: Reader) -> int:
     """About how many messages a search cannot find yet."""
-    return max(0, (db.value("SELECT max(seq) FROM messages") or 0) - indexed_until(db))
+    start, stop = indexed_span(db)
+    oldest, newest = (_end(db, "messages", "seq", order) for order in ("ASC", "DESC"))
+    return max(0, start - oldest) + max(0, newest + 1 - stop) if oldest and newest else 0
+
+
+def _end(db: Reader, table: str, column: str, order: str) -> int | None:
+    found: int | None = db.value(f"SELECT {column} FROM {table} ORDER BY {column} {order} LIMIT 1")
+    return found
 
 
 def search_messages(db: Reader, query: str, limit: int) -> list[Hit]:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from msgspec import Struct
 
 from coterie.domain.tasks import Ending, Reason, Status, Task
-from coterie.queries.usage import Spent, spent_by_task
+from coterie.queries.usage import Spent, spent_by_task, spent_on_task
 from coterie.store.database import Reader
 from coterie.tasks.rows import get_task, select_tasks
 
@@ -63,7 +63,11 @@ def request_tree(db: Reader, task_id: str) -> dict[str, TaskView]:
 
 
 def task_view(db: Reader, task_id: str) -> TaskView:
-    return request_tree(db, task_id)[task_id]
+    task = get_task(db, task_id)
+    children = db.column("SELECT id FROM tasks WHERE parent_id = ? ORDER BY seq", task_id)
+    sql = "SELECT worker, started_at, ended_at, ending FROM runs WHERE task_id = ? ORDER BY epoch"
+    runs = [RunView(*row) for row in db.rows(sql, task_id)]
+    return _view(task, children, runs, spent_on_task(db, task.root_id, task_id))
 
 
 def allowance(db: Reader, root_id: str) -> int:

@@ -11,7 +11,8 @@ Grouping = Literal["agent", "model", "request"]
 TOTALS = (
     "count(*), sum(input), sum(output), sum(cache_read), sum(cache_write), sum(usd), count(usd)"
 )
-_COLUMN = {"agent": "agent", "model": "model", "request": "root_id"}
+# Grouping by the bare `root_id` has SQLite walk that index: all of history, whatever the period.
+_COLUMN = {"agent": "agent", "model": "model", "request": "root_id || ''"}
 
 
 class Spent(Struct, frozen=True):
@@ -43,6 +44,11 @@ def to_spent(totals: Row) -> Spent:
 
 def spent_on_request(db: Reader, root_id: str) -> Spent:
     return to_spent(db.rows(f"SELECT {TOTALS} FROM usage WHERE root_id = ?", root_id)[0])
+
+
+def spent_on_task(db: Reader, root_id: str, task_id: str) -> Spent:
+    sql = f"SELECT {TOTALS} FROM usage WHERE root_id = ? AND task_id = ?"
+    return to_spent(db.rows(sql, root_id, task_id)[0])
 
 
 def spent_between(db: Reader, start: float, end: float) -> Spent:
