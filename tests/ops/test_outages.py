@@ -37,6 +37,7 @@ def ride_out(folder, outage, cause, **config):
         gate.wait()
         wait_for((work / "effects").exists)
         late = {"conversation": "c", "text": "Late " * 20_000, "id": "late"}
+        assert server.http.get("/healthz").status_code == 200
         with outage(server):
             refused = server.http.post("/api/chat", json=late)
             assert (refused.status_code, refused.headers["Retry-After"]) == (503, "1")
@@ -50,6 +51,9 @@ def ride_out(folder, outage, cause, **config):
             (work / "go").write_bytes(b"")
             time.sleep(3)  # Longer than a lease, which cannot be renewed.
             assert "coterie_database_up" in server.http.get("/metrics").text
+            health = server.http.get("/healthz")
+            assert health.status_code == 503 and str(folder) not in health.text
+        wait_for(lambda: server.http.get("/healthz").is_success)
         wait_for(lambda: server.http.post("/api/chat", json=late).is_success)
         assert server.settled(thinking)["result"] == "Paid for"
         assert "Behind it" in server.settled(behind)["result"]
@@ -117,7 +121,6 @@ def test_postgres_goes_away(tmp_path, monkeypatch, mode):
     @contextlib.contextmanager
     def down(server):
         cluster.stop(mode)
-        assert server.http.get("/healthz").status_code == 503
         assert "coterie_database_up 0.0" in server.http.get("/metrics").text
         yield
         cluster.start()
@@ -125,6 +128,23 @@ def test_postgres_goes_away(tmp_path, monkeypatch, mode):
     with Cluster() as cluster:
         monkeypatch.setenv(postgres.CLUSTER, cluster.server)
         ride_out(tmp_path, down, "PostgreSQL")
+
+
+def test_a_server_stops_while_postgres_is_away_and_its_work_goes_on(tmp_path, monkeypatch):
+    postgres.need_postgres()
+    gate = Gate()
+    with Cluster() as cluster:
+        monkeypatch.setenv(postgres.CLUSTER, cluster.server)
+        with serving(tmp_path, lambda seen: Reply("ok", hold=gate), **CONFIG) as server:
+            task = server.say("Think")
+            gate.wait()
+            cluster.stop()
+            gate.release()
+            assert server.stop() == 0
+            assert "Traceback" not in server.log, server.log
+            cluster.start()
+            server.start()
+            assert server.settled(task)["result"] == "ok"
 
 
 if __name__ == "__main__":

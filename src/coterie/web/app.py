@@ -14,6 +14,7 @@ from coterie.domain.errors import CoterieError
 from coterie.web import login
 from coterie.web.auth import Gate
 from coterie.web.errors import explain
+from coterie.web.health import Health
 from coterie.web.pages import error_page
 from coterie.web.replies import reply
 from coterie.web.schema import openapi_of
@@ -21,7 +22,7 @@ from coterie.web.schema import openapi_of
 
 def create_app(core: Core, routers: Iterable[APIRouter]) -> FastAPI:
     app = FastAPI(title="Coterie", openapi_url=None, redirect_slashes=False)
-    logins = login.Logins(core)
+    logins, probe = login.Logins(core), Health(core)
     for router in (*routers, login.router(core, logins)):
         # One flat list, so that the gate and the router always find the same route.
         app.router.routes.extend(router.routes)
@@ -29,9 +30,8 @@ def create_app(core: Core, routers: Iterable[APIRouter]) -> FastAPI:
     @app.get("/healthz")
     @public
     async def health() -> Response:
-        """Whether the server is up and can read its database."""
-        await core.db.read(lambda db: db.value("SELECT 1"))
-        return reply({"status": "ok"})
+        """Whether the server is up and can store work."""
+        return await probe.answer()
 
     document = cache(partial(openapi_of, app))
 

@@ -11,7 +11,7 @@ from coterie.actions.core import Core
 from coterie.config.home import owner_token
 from coterie.domain.errors import CoterieError
 from coterie.web.errors import explain, failure
-from coterie.web.replies import reply
+from coterie.web.health import Health
 
 
 def router(core: Core) -> APIRouter:
@@ -45,10 +45,7 @@ def metrics_app(core: Core) -> FastAPI:
         why = "Send `Authorization: Bearer TOKEN`, with the token of telemetry.metrics_token_env."
         return failure(401, why, {"WWW-Authenticate": "Bearer"})
 
-    @app.get("/healthz")
-    async def health() -> Response:
-        return reply({"status": await core.db.read(lambda db: db.value("SELECT 'ok'"))})
-
+    app.get("/healthz")(Health(core).answer)
     return app
 
 
