@@ -12,8 +12,9 @@ from coterie.queries.projects import projects
 from coterie.store.database import Reader, marks
 from coterie.threads.projects import select_channels
 
-COUNTED = 100  # The newest requests of a person, which are all that is counted.
-_THREADS_CHECKED = 30  # A channel's most recently active.
+COUNTED = 100  # No count goes higher, so a flood of requests slows no page.
+_OPEN = "archived = 0 AND project_id IN (SELECT id FROM projects WHERE archived = 0)"
+_LATEST = "channel_threads WHERE channel_id = c.id ORDER BY last_post DESC LIMIT 30"
 _UNREAD = (
     "JOIN messages m ON m.seq = t.last_post LEFT JOIN read_marks r ON r.thread_id = t.thread_id"
     f" WHERE m.author <> '{OWNER}' AND t.last_post > coalesce(r.seq, 0)"
@@ -30,14 +31,12 @@ class Sidebar(Struct, frozen=True):
 def sidebar(db: Reader, threads: Sequence[str], on_screen: str | None) -> Sidebar:
     """`threads` are those that are listed on their own. The one on screen counts as read."""
     shown: dict[str, tuple[Project, list[Channel]]] = {p.id: (p, []) for p in projects(db)}
-    open_channels = "archived = 0 AND project_id IN (SELECT id FROM projects WHERE archived = 0)"
-    for channel in select_channels(db, f"{open_channels} ORDER BY seq LIMIT 1000"):
+    for channel in select_channels(db, f"{_OPEN} ORDER BY seq LIMIT 1000"):
         if channel.project_id in shown:
             shown[channel.project_id][1].append(channel)
     unread = db.column(
-        f"SELECT id FROM project_channels c WHERE {open_channels} AND EXISTS (SELECT 1 FROM"
-        " (SELECT thread_id, last_post FROM channel_threads WHERE channel_id = c.id"
-        f" ORDER BY last_post DESC LIMIT {_THREADS_CHECKED}) t {_UNREAD} AND t.thread_id <> ?)",
+        f"SELECT id FROM project_channels c WHERE {_OPEN} AND EXISTS (SELECT 1 FROM"
+        f" (SELECT thread_id, last_post FROM {_LATEST}) t {_UNREAD} AND t.thread_id <> ?)",
         on_screen or "",
     )
     asked = db.column(
@@ -46,7 +45,23 @@ def sidebar(db: Reader, threads: Sequence[str], on_screen: str | None) -> Sideba
         f" WHERE {WAITS_FOR_A_PERSON} ORDER BY seq DESC LIMIT {COUNTED}"
     )
     alone = unread_threads(db, [thread for thread in threads if thread != on_screen])
-    return Sidebar(list(shown.values()), {*unread, *alone}, Counter(asked), len(asked))
+    needs = Counter(asked)
+    if len(asked) == COUNTED:
+        needs |= _buried_requests(db, threads)
+    return Sidebar(list(shown.values()), {*unread, *alone}, needs, len(asked))
+
+
+def _buried_requests(db: Reader, threads: Sequence[str]) -> Counter[str]:
+    """Looked up from each place in the sidebar, since newer ones elsewhere may hide them."""
+    asked = f"{WAITS_FOR_A_PERSON} AND settled_at IS NULL AND thread_id"
+    count = f"SELECT count(*) FROM (SELECT 1 FROM tasks WHERE {asked} {{}} LIMIT {COUNTED}) found"
+    rows = db.rows(
+        f"SELECT id, ({count.format('= t.id')}) FROM threads t WHERE id IN ({marks(threads)})"
+        f" UNION ALL SELECT id, ({count.format(f'IN (SELECT thread_id FROM {_LATEST})')})"
+        f" FROM project_channels c WHERE {_OPEN}",
+        *threads,
+    )
+    return Counter({place: number for place, number in rows if number})
 
 
 def unread_threads(db: Reader, threads: Sequence[str]) -> set[str]:
