@@ -161,6 +161,32 @@ async def test_the_bar_steers_stops_and_retries(workspace):
         assert "Be brief" in "".join(team.fake.requests[-1].user_texts)
 
 
+async def test_steering_leaves_a_reply_in_progress_whole(workspace):
+    gate = Gate()
+    async with workspace(in_order(Reply("So far", hold_end=gate), "Brief")) as (_, page):
+        await send(page, "Work")
+        await expect(page.locator("#drafts")).to_contain_text("So far")
+        await press(page, "Steer")
+        await submit(page, "Send instructions", text="Be brief")
+        await expect(page.locator(".steer")).to_be_visible()
+        await page.reload()
+        await expect(page.locator("#drafts")).to_contain_text("So far")
+        gate.release()
+
+
+async def test_a_file_attached_while_a_message_is_on_its_way_is_kept(workspace):
+    async def attach_first(route):
+        late = {"name": "late.txt", "mimeType": "text/plain", "buffer": b"x"}
+        await page.locator("[type=file]").set_input_files(late)
+        await route.continue_()
+
+    async with workspace() as (_, page):
+        await page.route("**/ui/chats/*", attach_first, times=1)
+        await send(page, "Now")
+        await expect(page.get_by_role("textbox", name="Message")).to_have_value("")
+        await expect(page.locator(".composer .file")).to_have_text(["late.txt"])
+
+
 async def test_a_failure_says_why(workspace):
     async with workspace(in_order(HttpError(401, "Bad key"))) as (_, page):
         await send(page, "Work")
@@ -270,7 +296,8 @@ async def test_a_phone_has_a_menu_and_the_theme_is_kept(workspace):
         await expect(page.get_by_role("link", name="Board")).to_be_hidden()
         await press(page, "Menu")
         await press(page, "Switch between light and dark")
-        await page.get_by_role("link", name="Board").click()
+        async with page.expect_event("load"):
+            await page.get_by_role("link", name="Board").click()
         await expect(page.get_by_role("heading", level=1)).to_have_text("Board")
         await expect(page.locator("html")).to_have_css("color-scheme", "dark")
         await page.keyboard.type("gi")

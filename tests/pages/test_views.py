@@ -8,10 +8,15 @@ import lxml.html
 from hypothesis import given
 from hypothesis import strategies as st
 
+from coterie.actions.posting import Posting, start_thread
+from coterie.actions.projects import create_channel, create_project
 from coterie.actions.reading import index_messages, mark_read
+from coterie.domain.tasks import OWNER, Request
 from coterie.queries.conversations import read_until, recent_conversations
 from coterie.queries.figures import compact
 from coterie.queries.search import search_messages, unindexed
+from coterie.queries.sidebar import COUNTED, sidebar
+from coterie.tasks.opening import open_task
 from coterie.threads.messages import post
 from coterie.threads.threads import ensure_thread, thread_id_for
 from coterie.web.pages.markup import Markdown, snippet, visible
@@ -31,7 +36,15 @@ def test_no_text_becomes_markup(text):
     for html in (render(text, frozenset({"lead"})), snippet(text, "img script")):
         for element in lxml.html.fragment_fromstring(html, create_parent="p").iter():
             assert element.tag not in ("script", "img", "style", "iframe", "form")
-            assert set(element.attrib) <= {"class", "tabindex", "href", "rel", "target", "start"}
+            assert set(element.attrib) <= {
+                "class",
+                "tabindex",
+                "href",
+                "rel",
+                "target",
+                "start",
+                "dir",
+            }
             assert re.match("https?://", element.get("href", "http://"))
 
 
@@ -40,8 +53,8 @@ def test_markdown_as_models_write_it():
         "See https://example.org/a_b, main.py and @lead:qa.\n\n|n|\n|-:|\n|1|", frozenset({"lead"})
     )
     assert re.findall('href="(.*?)"', html) == ["https://example.org/a_b"]
-    assert '<span class="mention">@lead:qa</span>' in html
-    assert '<td class="right">1</td>' in html
+    assert '<span class="mention" dir="auto">@lead:qa</span>' in html
+    assert '<td class="right" dir="auto">1</td>' in html
 
 
 def test_an_approval_hides_no_character():
@@ -84,6 +97,24 @@ async def test_conversations_are_listed_once_each_and_marks_only_advance(tmp_pat
         for seq in (8, 4):
             await mark_read(team.core, thread_id_for("web:a"), seq)
         assert await db.read(lambda db: read_until(db, thread_id_for("web:a"))) == 8
+
+
+async def test_a_flood_of_requests_elsewhere_hides_no_mark(tmp_path, either_store):
+    async with running(tmp_path) as team:
+        project = await create_project(team.core, "Shop", str(team.workspace))
+        channel = await create_channel(team.core, project.id, "bugs")
+        thread = (await start_thread(team.core, channel.id, Posting("@lead Hi"))).thread
+
+        def ask(tx):
+            chat, flooded = (ensure_thread(tx, address).id for address in ("web:@lead", "web:x"))
+            for number, where in enumerate([thread, chat, chat, *[flooded] * COUNTED]):
+                question = Request(to=OWNER, brief="Now?", kind="question", thread=where)
+                open_task(tx, str(number), question, "lead")
+            return chat
+
+        chat = await team.core.engine.write(ask)
+        side = await team.core.db.read(lambda db: sidebar(db, [chat], None))
+        assert (side.needs[channel.id], side.needs[chat], side.waiting) == (1, 2, COUNTED)
 
 
 async def test_huge_messages_and_other_surfaces(tmp_path):

@@ -7,7 +7,7 @@ from playwright.async_api import expect
 
 from coterie.context.drafts import Author, Draft
 from coterie.context.vault import Vault
-from tests.fakes.provider import Gate, Reply, call
+from tests.fakes.provider import FakeProvider, Gate, Reply, call
 from tests.support.browser import press, saved, send, submit, violations
 from tests.support.scripts import obeying, order
 
@@ -29,6 +29,7 @@ async def test_from_a_new_project_to_a_mention_and_the_archive(workspace, tmp_pa
         await submit(page, "Create channel", name="bugs")
         await expect(page.get_by_text("No threads yet")).to_be_visible()
         box = page.get_by_role("textbox", name="Message")
+        await box.click()
         await box.press_sequentially("Ask @o")
         await box.press("Tab")
         await expect(box).to_have_value("Ask @ops ")
@@ -173,6 +174,38 @@ async def test_schedules(workspace):
         await page.go_back()
         await press(page, "Remove")
         await expect(page.get_by_text("No schedules yet")).to_be_visible()
+
+
+async def test_a_schedule_is_edited_and_keeps_what_was_left_alone(workspace):
+    async with workspace(at="/schedules") as (team, page):
+        for text in ("It's <b>first</b>\nof two", "Second"):
+            body = {"text": text, "when": "every day at 09:00", "timezone": "Asia/Seoul"}
+            await team.http.post("/api/schedules", json=body | {"daily_usd": 2.5})
+        first, second = (page.locator("article", has_text=text) for text in ("first", "Second"))
+        await press(second, "Edit")
+        await submit(page, "Save schedule", text="Abandoned", when="whenever")
+        await expect(page.get_by_role("alert")).to_contain_text("cron")
+        assert not await violations(page)
+        await press(page, "Cancel")
+        await press(first, "Edit")
+        await expect(page.get_by_role("alert")).to_have_count(0)
+        await expect(page.get_by_role("dialog")).to_contain_text("09:00 every day (Asia/Seoul)")
+        await submit(page, "Save schedule", when="every day at 10:30")
+        await expect(first).to_contain_text("10:30 every day (Asia/Seoul)")
+        stored = (await team.http.get("/api/schedules")).json()["schedules"]
+        kept = sorted((each["text"], each["daily_usd"]) for each in stored)
+        assert kept == [("It's <b>first</b>\nof two", 2.5), ("Second", 2.5)]
+
+
+async def test_a_card_can_go_to_a_peer(workspace):
+    with FakeProvider() as nobody:
+        a2a = {"peers": {"far": {"url": nobody.url}}}
+        async with workspace(at="/board", a2a=a2a) as (team, page):
+            await press(page, "New card")
+            await page.get_by_label("Assignee").select_option(label="far (remote)")
+            await submit(page, "File card", title="Translate")
+            await expect(page.locator(".card")).to_contain_text("far (remote)")
+            assert (await team.http.get("/board?assignee=peer:far")).text.count('class="card"') == 1
 
 
 async def test_context_is_filtered(workspace):

@@ -16,6 +16,7 @@ from pygments.lexers import get_lexer_by_name, get_lexer_for_filename
 from pygments.util import ClassNotFound
 
 _HIGHLIGHTED = 20_000
+_HIGHLIGHTED_DIFF = 100_000  # Its lexer only looks at how each line starts.
 _SHORT = 2_000
 _SNIPPET = 220
 _LINKED = re.compile(r"https?://|mailto:", re.IGNORECASE)
@@ -24,6 +25,9 @@ _DECORATION = re.compile(r"```\w*|`|\*\*")
 _TAGS = (
     "a blockquote br code em h3 h4 h5 hr li ol p pre s span strong table tbody td th thead tr ul"
 )
+# An element with a direction is ignored when its parent's is worked out, so `li` has none,
+# and a mention has one.
+_DIRECTED = ("p", "h3", "h4", "h5", "ul", "ol", "th", "td")
 
 
 class _Parser(MarkdownIt):
@@ -44,10 +48,14 @@ class Markdown:
             attributes={
                 "a": {"href"},
                 "ol": {"start"},
-                **{tag: {"class", "tabindex"} for tag in ("pre", "span", "table", "td", "th")},
+                "span": {"class", "dir"},
+                **{tag: {"class", "tabindex"} for tag in ("pre", "table", "td", "th")},
             },
             url_schemes={"http", "https", "mailto"},
-            set_tag_attribute_values={"a": {"target": "_blank"}},
+            set_tag_attribute_values={
+                "a": {"target": "_blank"},
+                **{tag: {"dir": "auto"} for tag in _DIRECTED},
+            },
         )
         self._short = lru_cache(1024)(self.fresh)
         self._long = lru_cache(96)(self.fresh)
@@ -62,7 +70,8 @@ class Markdown:
 
 def code(text: str, language: str = "") -> Markup:
     """`language` is a name such as `python`, or the name of a file."""
-    body = _highlighted(text, language[-80:]) if language and len(text) <= _HIGHLIGHTED else text
+    most = _HIGHLIGHTED_DIFF if language == "diff" else _HIGHLIGHTED
+    body = _highlighted(text, language[-80:]) if language and len(text) <= most else text
     return Markup('<pre tabindex="0"><code>{}</code></pre>').format(body)
 
 
@@ -127,7 +136,7 @@ def _image(renderer: Any, tokens: Sequence[Token], at: int, options: Any, env: A
 def _text(renderer: Any, tokens: Sequence[Token], at: int, options: Any, env: Any) -> str:
     def mark(found: re.Match[str]) -> str:
         known = found[1].casefold() in env["agents"]
-        return f'<span class="mention">{found[0]}</span>' if known else found[0]
+        return f'<span class="mention" dir="auto">{found[0]}</span>' if known else found[0]
 
     return _MENTION.sub(mark, str(escape(tokens[at].content)))
 

@@ -13,6 +13,7 @@ from fastapi import Query, Request, Response
 from starlette.responses import HTMLResponse, StreamingResponse
 
 from coterie.actions.core import Core
+from coterie.config.login import LINK_SECONDS
 from coterie.domain.errors import CoterieError
 from coterie.domain.events import Live
 from coterie.domain.settings import Config
@@ -36,6 +37,10 @@ HEADERS = {
     "Cache-Control": "no-store",
 }
 _SCHEDULED = thread_id_for("web:schedules")
+_SIGN_IN = (
+    "Run `coterie`, or `coterie demo` for the demo, in a terminal on the server, and open the link"
+    f" that it prints. A link works once, for {LINK_SECONDS // 60} minutes."
+)
 _STAY_SECONDS = 300  # Then a tab connects again, and so shows its login again.
 _SHORTEST_PAUSE = 0.06
 _SHARE_OF_TIME = 0.15  # The most that one open tab may spend on rendering.
@@ -178,7 +183,7 @@ class _Tab:
 
 async def error_page(request: Request, status: int, message: str) -> Response:
     """It shows nothing of the workspace, so it suits a browser that is not signed in."""
-    theme = request.cookies.get("theme", "")
+    theme, message = request.cookies.get("theme", ""), _SIGN_IN if status == 401 else message
     context = {"view": View("", _title_of(status)), "message": message, "theme": theme}
     html = await asyncio.to_thread(lambda: _bare_templates().page("refusal.html", context))
     return HTMLResponse(html, status, HEADERS)

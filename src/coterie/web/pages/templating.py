@@ -47,6 +47,8 @@ class Templates:
             "visible": markup.visible,
             "snippet": markup.snippet,
             "member": lambda who: wording.member(config().agents, who),
+            "assignees": lambda *members: wording.assignees(config(), *members),
+            "tally": wording.tally,
             "gist": gist_of,
             "listing": wording.listing,
             "approval_parts": wording.approval_parts,

@@ -3,14 +3,15 @@
 import difflib
 import re
 import zlib
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
-from coterie.domain.settings import AgentSettings
-from coterie.domain.tasks import OWNER, Ending, Reason, Status, Task, is_person
+from coterie.domain.settings import AgentSettings, Config
+from coterie.domain.tasks import OWNER, PEER, Ending, Reason, Status, Task, is_peer, is_person
 from coterie.domain.threads import RUNTIME
 from coterie.queries.steps import Step
 from coterie.queries.tasks import TaskView
@@ -44,7 +45,14 @@ def member(agents: Mapping[str, AgentSettings], who: str) -> Member:
         return Member("Coterie", "runtime")
     # Teammates take the hues in strides, so that a small team has no two alike.
     place = list(agents).index(who) * 3 + 6 if who in agents else zlib.crc32(who.encode())
-    return Member((who in agents and agents[who].display_name) or who, f"hue-{place % _HUES}")
+    name = f"{who.removeprefix(PEER)} (remote)" if is_peer(who) else who
+    return Member((who in agents and agents[who].display_name) or name, f"hue-{place % _HUES}")
+
+
+def assignees(config: Config, agents: Iterable[str], *others: str) -> list[tuple[str, str]]:
+    """Options for a form: the agents and the peers, each with the name that it is shown by."""
+    everyone = dict.fromkeys([*agents, *(PEER + peer for peer in config.a2a.peers), *others])
+    return [(who, member(config.agents, who).name) for who in everyone]
 
 
 def state(status: Status, waiting_on: Reason | None = None, ending: Ending | None = None) -> State:
@@ -54,6 +62,10 @@ def state(status: Status, waiting_on: Reason | None = None, ending: Ending | Non
         return State("Blocked", "failed", "failed")
     label = "Stopped" if status is Status.CANCELLED else status.capitalize()
     return State(_WAITS[waiting_on] if waiting_on else label, status, status)
+
+
+def tally(tasks: Iterable[TaskView]) -> list[tuple[State, int]]:
+    return Counter(state(task.status, task.waiting_on, task.ending) for task in tasks).most_common()
 
 
 def without_status(report: str) -> str:

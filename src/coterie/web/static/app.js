@@ -26,9 +26,17 @@ function showMenu(open) {
   (open ? document.querySelector(".side a") : button).focus();
 }
 
-function openDialog({ opens, action }) {
+/** One dialog serves many rows. What was typed for one must not be sent to another. */
+function aim(form, action, values) {
+  if (form.getAttribute("action") !== action) form.reset();
+  form.setAttribute("action", action);
+  form.querySelector("[data-ours]")?.remove();
+  for (const [name, value] of Object.entries(values)) form.elements[name].defaultValue = value;
+}
+
+function openDialog({ opens, action, fill: values = "{}" }) {
   const dialog = document.getElementById(opens);
-  if (action) dialog.querySelector("form").setAttribute("action", action);
+  if (action) aim(dialog.querySelector("form"), action, JSON.parse(values));
   showMenu(false);
   dialog.showModal();
   dialog.querySelector("input:not([type=hidden]), textarea")?.focus();
@@ -44,6 +52,10 @@ async function fillSteps() {
     if (answer?.ok) fill(body, await answer.text());
     else delete body.dataset.version;
   }
+}
+
+function centreInList(node) {
+  node.parentElement.scrollTop = node.offsetTop - (node.parentElement.clientHeight - node.offsetHeight) / 2;
 }
 
 function showCountInTitle() {
@@ -75,4 +87,5 @@ setUpKeys();
 document.querySelectorAll(".composer").forEach(setUpComposer);
 document.querySelectorAll(".importer").forEach(setUpImporter);
 document.querySelectorAll("#messages").forEach(setUpThread);
+document.querySelectorAll(".node[aria-current]").forEach(centreInList);
 if (document.querySelector("[data-live]")) goLive();

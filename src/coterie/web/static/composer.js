@@ -7,7 +7,7 @@ export function setUpComposer(form) {
   const saved = `draft:${form.getAttribute("action")}`;
   const completion = completer(form, box);
   const attachments = attacher(form, box);
-  let sending = "";
+  let sending = { text: "", files: [] };
 
   // The key stays with the text, so sending again after a lost answer posts nothing twice.
   const remember = (key = freshKey()) => {
@@ -23,15 +23,15 @@ export function setUpComposer(form) {
     if (event.isComposing || completion.handles(event)) return;
     if (event.key === "Enter" && !event.shiftKey && !matchMedia("(pointer: coarse)").matches) {
       event.preventDefault();
-      if (box.value.trim() || attachments.any()) form.requestSubmit();
+      if (box.value.trim() || attachments.held().length) form.requestSubmit();
     }
   });
-  form.addEventListener("formdata", () => (sending = box.value));
+  form.addEventListener("formdata", () => (sending = { text: box.value, files: attachments.held() }));
   form.addEventListener("sent", (event) => {
     event.preventDefault();
-    // What was typed while the message was on its way stays.
-    if (box.value.startsWith(sending)) box.value = box.value.slice(sending.length);
-    attachments.clear();
+    // What was typed or attached while the message was on its way stays.
+    if (box.value.startsWith(sending.text)) box.value = box.value.slice(sending.text.length);
+    attachments.drop(sending.files);
     completion.close();
     remember();
     document.querySelector(".scroller")?.scrollTo(0, 0);
@@ -53,12 +53,14 @@ function attacher(form, box) {
     form.dispatchEvent(new Event("input"));
   }
 
+  const drop = (gone) => hold(files.filter((file) => !gone.includes(file)));
+
   function chip(file) {
     const button = form.querySelector("template").content.firstElementChild.cloneNode(true);
     button.querySelector("span").textContent = file.name;
     button.ariaLabel = `Remove ${file.name}`;
     button.addEventListener("click", () => {
-      hold(files.filter((other) => other !== file));
+      drop([file]);
       box.focus();
     });
     return button;
@@ -80,7 +82,7 @@ function attacher(form, box) {
     event.preventDefault();
     form.classList.add("dropping");
   });
-  return { any: () => files.length > 0, clear: () => hold([]) };
+  return { held: () => files, drop };
 }
 
 function completer(form, box) {
