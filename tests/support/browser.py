@@ -3,7 +3,7 @@
 import contextlib
 from importlib.resources import files
 
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import Error, async_playwright, expect
 
 from tests.support.outside import need_program
 
@@ -50,7 +50,12 @@ async def tab(browser, url, link=None):
         page.on("dialog", lambda dialog: dialog.accept())
         if link:
             await page.goto(link)
-        yield page
+        try:
+            yield page
+        finally:
+            # Closing a context while its page is reloading can hang, and has no time limit.
+            with contextlib.suppress(Error):
+                await page.goto("about:blank")
     assert not faults, faults
 
 
