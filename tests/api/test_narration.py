@@ -2,7 +2,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coterie.domain.models import Delta
-from coterie.protocols.openai.narration import HELD_CHARACTERS, WITHDRAWN, Narration
+from coterie.protocols.openai.narration import HELD_CHARACTERS, HELD_SECONDS, WITHDRAWN, Narration
+from tests.support.clock import FakeClock
 
 LONG = "x" * (HELD_CHARACTERS + 1)
 short = st.text("ab \n", min_size=1, max_size=3)
@@ -13,7 +14,7 @@ replies = st.lists(st.tuples(short | st.just(LONG), st.booleans()), max_size=5)
 def stream(earlier, last, in_step=True):
     """Each piece comes with whether the stream is then written to. A `late` step is heard only
     after the next reply's first piece."""
-    narration, reply, late, sent = Narration(in_step), 0, False, ""
+    narration, reply, late, sent = Narration(in_step, FakeClock().now), 0, False, ""
     for pieces, end in (*earlier, (last, None)):
         for text, written in pieces:
             narration.hear(Delta("text", text), reply)
@@ -59,8 +60,23 @@ def test_a_long_remark_stands_as_a_paragraph():
 
 
 def test_a_reply_that_was_cut_off_flows_on():
-    narration = Narration(in_step=True)
+    narration = Narration(True, FakeClock().now)
     narration.hear(Delta("text", LONG), 0)
     assert narration.take() == LONG
     narration.hear(Delta("text", " and so"), 1)
     assert (narration.take(), narration.finish(f"{LONG} and so on")) == (" and so", " on")
+
+
+def test_a_slow_models_short_answer_comes_live_but_a_remark_before_a_slow_call_does_not():
+    clock = FakeClock()
+    narration = Narration(True, clock.now)
+    narration.hear(Delta("text", "Let me look."), 0)
+    clock.advance(10)
+    assert narration.take() == ""
+    narration.step()
+    narration.hear(Delta("text", "It is"), 1)
+    assert narration.take() == ""
+    clock.advance(HELD_SECONDS * 2)
+    narration.hear(Delta("text", " blue"), 1)
+    assert narration.take() == "It is blue"
+    assert narration.finish("It is blue.") == "."

@@ -106,7 +106,7 @@ class Exchanges:
     async def follow(self, exchange: Exchange) -> AsyncGenerator[str | Result, None]:
         """The text to stream, and then the result."""
         core, task_id = self._core, exchange.task_id
-        narration = Narration(in_step=exchange.fresh)
+        narration = Narration(exchange.fresh, core.clock.now)
         if task_id is None or not exchange.live:
             result = await self.result(exchange)
         else:

@@ -1,24 +1,29 @@
 """Turns live pieces, which can be withdrawn, into a stream of text, which cannot."""
 
+from collections.abc import Callable
+
 from coterie.domain.models import Delta
 
 HELD_CHARACTERS = 400
+HELD_SECONDS = 0.6
 WITHDRAWN = "\n\n[That reply was interrupted. Starting again.]\n\n"
 
 
 class Narration:
     """Whatever happens, what it sends ends with the whole answer.
 
-    A reply is held until it is too long to be a remark ahead of a tool call. So neither a remark
-    nor an attempt that fails early is sent, however slow the model is. A new attempt that repeats
-    what was sent carries on from there.
+    A reply is held until its text has run too long, in characters or in time, to be a remark ahead
+    of a tool call. So neither a remark nor an attempt that fails early is sent, and a slow model's
+    answer still comes live. A new attempt that repeats what was sent carries on from there.
     """
 
-    def __init__(self, in_step: bool) -> None:
+    def __init__(self, in_step: bool, now: Callable[[], float]) -> None:
+        self._now = now
         self._in_step = in_step  # Whether it has heard the current reply from its start.
         self._reply: int | None = None
         self._called = False  # The current reply led to tool calls.
         self._length = 0  # Of the current attempt.
+        self._began = self._latest = 0.0  # When its first and its latest text came.
         self._unsent: list[str] = []  # Of the current reply.
         self._sent: list[str] = []  # Of the current reply, or of a withdrawn attempt at it.
         self._to_repeat = ""  # What a withdrawn attempt sent, and this one has not yet matched.
@@ -34,6 +39,8 @@ class Narration:
             self.interrupt()
         elif delta.kind == "text" and self._in_step:
             self._unsent.append(delta.text)
+            self._latest = self._now()
+            self._began = self._began if self._length else self._latest
             self._length += len(delta.text)
 
     def step(self) -> None:
@@ -60,7 +67,8 @@ class Narration:
 
     @property
     def _flowing(self) -> bool:
-        return self._length > HELD_CHARACTERS
+        slow = self._length > 0 and self._latest - self._began > HELD_SECONDS
+        return slow or self._length > HELD_CHARACTERS
 
     def _set_aside(self) -> None:
         """What was sent of the reply stands as a remark, and another reply follows."""
