@@ -2,11 +2,13 @@
 
 A part is marked before it is sent and again after. One that is found half-marked, after an
 unclear answer or a crash, is looked for on the platform. Where that cannot be done, a reply is
-sent once more and a home report is not, and the delivery ends as `unconfirmed`.
+sent once more and a home report is not, and the delivery ends as `unconfirmed`. A send that a
+crash cut short may never have left, so it is not counted as one of a reply's two tries.
 """
 
 import asyncio
 import logging
+from collections import Counter
 from collections.abc import Coroutine
 from functools import partial
 from typing import Any
@@ -32,6 +34,7 @@ log = logging.getLogger(__name__)
 
 _LANDING_SECONDS = 2  # A request whose connection broke may still be on its way.
 _GRACE_SECONDS = 5
+_UNCLEAR_TRIES = 2
 
 
 class Courier:
@@ -47,6 +50,7 @@ class Courier:
         self._clock = clock
         self._lanes: dict[str, asyncio.Event] = {}  # Set when more may have been queued there.
         self._in_flight: set[asyncio.Task[None]] = set()
+        self._unclear: Counter[str] = Counter()  # By part: sends that got no clear answer.
 
     async def run(self) -> None:
         try:
@@ -114,6 +118,7 @@ class Courier:
                 delivery.parts_done += 1
                 delivery.refusal = str(error)
                 await self._save(delivery)
+            del self._unclear[part.key]
         doubtful = "sent" if delivery.doubted_part is None else "unconfirmed"
         delivery.status, delivery.problem = "failed" if delivery.refusal else doubtful, ""
         await self._save(delivery)
@@ -151,6 +156,9 @@ class Courier:
             delivery.sending_since = None
             await self._save(delivery)
             raise
+        except Exception:
+            self._unclear[part.key] += 1
+            raise
         delivery.sending_since = None
         delivery.parts_done += 1
         await self._save(delivery)
@@ -161,7 +169,7 @@ class Courier:
         await self._clock.sleep(since + _LANDING_SECONDS - self._clock.now())
         done = await self._connector.find(part, since)
         if done is None:
-            done = not resend or delivery.doubted_part == delivery.parts_done
+            done = not resend or self._unclear[part.key] >= _UNCLEAR_TRIES
             delivery.doubted_part = delivery.parts_done
         delivery.parts_done += done
         delivery.sending_since = None
