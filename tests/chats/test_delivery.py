@@ -105,6 +105,46 @@ async def test_a_reply_in_doubt_is_checked_or_else_sent_once_more(
         assert [each.status for each in troubles] == [status] * (status != "sent")
 
 
+async def test_a_crash_does_not_use_up_the_second_try_of_a_reply(tmp_path):
+    async with chatting(tmp_path, chat=(FakeTelegram, {})) as team:
+        chat = team.chats["chat"]
+        await team.in_state("chat", "connected")
+        chat.go_down()
+        await team.in_state("chat", "failing")
+        await queue(team, f"chat:{chat.direct}", "done")
+        # One try was lost, and the server died just before the second left.
+        cut_short = "UPDATE deliveries SET doubted_part = 0, sending_since = 1"
+        await team.core.db.write(lambda tx: tx.execute(cut_short))
+        await team.restart()
+        chat.come_up()
+        await team.quiet()
+        assert (chat.texts, await team.deliveries()) == (["done"], ["unconfirmed"])
+
+
+async def test_missed_slack_messages_do_not_wait_for_the_search_of_old_threads(tmp_path):
+    async with chatting(tmp_path, slack=(FakeSlack, {})) as team:
+        slack = team.chats["slack"]
+        await team.in_state("slack", "connected")
+        for number in range(60):
+            slack.say(f"chatter {number}", chat=slack.group)
+        slack.say("before")
+        await team.quiet()
+        await team.stop()
+        slack.say("missed")
+        slack.give_up()
+        page = slack._page
+
+        def first_pages_only(chat, fields):
+            if "cursor" in fields:
+                raise slack.error("busy")
+            return page(chat, fields)
+
+        slack._page = first_pages_only
+        await team.start()
+        await slack.posted(2)
+        assert slack.texts == ["ok", "ok"]
+
+
 async def test_what_was_said_on_slack_during_a_long_stop_is_answered_once(tmp_path):
     def echo(seen):
         return seen.last_user.split()[0]

@@ -43,7 +43,7 @@ class Api:
             raise self._sorted(error.response) from None
 
     async def paged(
-        self, method: str, key: str = "messages", **arguments: Any
+        self, method: str, key: str = "messages", pause: float = 0, **arguments: Any
     ) -> AsyncIterator[dict[str, Any]]:
         cursor = None
         while True:
@@ -58,6 +58,8 @@ class Api:
                 yield item
             if not (cursor := page.get("response_metadata", {}).get("next_cursor")):
                 return
+            if pause:
+                await self._clock.sleep(pause)
 
     def _sorted(self, response: object) -> PlatformError:
         if not isinstance(response, AsyncSlackResponse):

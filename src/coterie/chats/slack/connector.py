@@ -29,7 +29,7 @@ from coterie.chats.listening import read_or_skip
 from coterie.chats.pacing import RateLimit
 from coterie.chats.slack import messages
 from coterie.chats.slack.api import Api
-from coterie.chats.slack.missed import missed_events
+from coterie.chats.slack.missed import NEW, OLD_THREADS, Sweep, missed_events
 from coterie.chats.splitting import split
 from coterie.domain.files import File
 from coterie.domain.settings import ChannelSettings
@@ -50,6 +50,10 @@ class _Workspace:
     bot: str
     people: dict[str, str] = field(default_factory=dict)
 
+    @property
+    def mark_names(self) -> set[str]:
+        return {self.team + sweep.suffix for sweep in (NEW, OLD_THREADS)}
+
 
 class Slack(Connector):
     has_buttons = True
@@ -65,7 +69,8 @@ class Slack(Connector):
         )
         self._workspaces: dict[Api, _Workspace] = {}
         self._conversations: dict[str, tuple[_Workspace, str]] = {}
-        self._behind: set[str] = set()  # Teams whose missed messages are not all handed over.
+        self._behind: set[str] = set()  # Marks with missed messages still to hand over.
+        self._marking = asyncio.Lock()
         self._markup = messages.Mrkdwn()
         self._posts = RateLimit(host.clock, 1, 1)
 
@@ -89,9 +94,14 @@ class Slack(Connector):
                 if envelope["type"] == "hello" and catching_up is None:
                     await self._host.connected(identity)
                     # At Slack's 50 conversations a minute, this can outlast an unread socket.
-                    self._behind = {workspace.team for workspace in self._workspaces.values()}
-                    catching_up = asyncio.create_task(self._catch_up())
-                    await asyncio.wait([catching_up], timeout=_HEAD_START_SECONDS)
+                    self._behind = {
+                        name for each in self._workspaces.values() for name in each.mark_names
+                    }
+                    swept = asyncio.Event()
+                    catching_up = asyncio.create_task(self._catch_up(swept))
+                    with suppress(TimeoutError):
+                        async with asyncio.timeout(_HEAD_START_SECONDS):
+                            await swept.wait()
                 elif envelope["type"] == "disconnect":
                     if envelope.get("reason") == "link_disabled":
                         raise Refused("Socket Mode is off. Turn it on in the app's settings.")
@@ -146,39 +156,53 @@ class Slack(Connector):
         if message and (message.aim is Aim.BOT or "thread_ts" in event):
             await self._receive(workspace, message)
             # A mark past what is still to be fetched would lose that for good.
-            if workspace.team not in self._behind:
-                await self._mark(workspace, float(event["ts"]))
+            await self._mark(workspace.mark_names - self._behind, float(event["ts"]))
 
     async def _receive(self, workspace: _Workspace, message: Incoming) -> None:
         conversation = message.place.conversation
         self._conversations[conversation] = workspace, conversation
         await self._host.receive(replace(message, name=await self._name(workspace, message.sender)))
 
-    async def _catch_up(self) -> None:
-        now = self._host.clock.now()
-        for workspace in list(self._workspaces.values()):
-            since = (await self._marks()).get(workspace.team)
-            oldest = max(since or 0, now - _CATCH_UP_SECONDS)
-            try:
-                events = await missed_events(workspace.api, oldest) if since else []
-            except PlatformError as error:
-                # Live messages matter more. The next connection tries again.
-                log.warning("Cannot fetch what %s said meanwhile. %s", workspace.name, error)
-                continue
-            for event in events:
+    async def _catch_up(self, swept: asyncio.Event) -> None:
+        workspaces = list(self._workspaces.values())
+        try:
+            for workspace in workspaces:
+                unmarked = workspace.mark_names - (await self._marks()).keys()
+                await self._mark(unmarked, self._host.clock.now())
+                self._behind -= unmarked  # Nothing was missed before the first connection.
+                await self._sweep(workspace, NEW)
+        finally:
+            swept.set()
+        for workspace in workspaces:
+            await self._sweep(workspace, OLD_THREADS)
+
+    async def _sweep(self, workspace: _Workspace, sweep: Sweep) -> None:
+        name, now = workspace.team + sweep.suffix, self._host.clock.now()
+        if name not in self._behind:
+            return
+        oldest = max((await self._marks())[name], now - _CATCH_UP_SECONDS)
+        try:
+            events = await missed_events(workspace.api, oldest, sweep)
+        except PlatformError as error:
+            # Live messages matter more. The next connection tries again.
+            log.warning("Cannot fetch what %s said meanwhile. %s", workspace.name, error)
+            return
+        for event in events:
+            if sweep is NEW or "thread_ts" in event:
                 await self._hear(workspace, event)
-            heard = (float(event["ts"]) for event in events if float(event["ts"]) < now)
-            await self._mark(workspace, max(heard, default=since or now))
-            self._behind.discard(workspace.team)
+        heard = (float(event["ts"]) for event in events if float(event["ts"]) < now)
+        await self._mark({name}, max(heard, default=0))
+        self._behind.discard(name)
 
     async def _marks(self) -> dict[str, float]:
-        """By team, the time of the latest message that was handed over."""
+        """By team and sweep, the time of the latest message that was handed over."""
         return msgspec.json.decode(await self._host.load() or "{}", type=dict[str, float])
 
-    async def _mark(self, workspace: _Workspace, time: float) -> None:
-        marks = await self._marks()
-        if time > marks.get(workspace.team, 0):
-            await self._host.save(msgspec.json.encode(marks | {workspace.team: time}).decode())
+    async def _mark(self, names: set[str], time: float) -> None:
+        async with self._marking:
+            marks = await self._marks()
+            if moved := {name: time for name in names if time > marks.get(name, 0)}:
+                await self._host.save(msgspec.json.encode(marks | moved).decode())
 
     def _of_team(self, team: str | None) -> _Workspace | None:
         return next((each for each in self._workspaces.values() if each.team == team), None)
