@@ -7,6 +7,8 @@ from typing import TypeVar
 
 import click
 
+from coterie.domain.text import shortened
+
 T = TypeVar("T")
 
 # C0 and C1 controls but for tab and newline, and the marks that reorder what is shown.
@@ -19,8 +21,7 @@ def harmless(text: str) -> str:
 
 
 def one_line(text: str, width: int = 80) -> str:
-    line = harmless(" ".join(text[: 10 * width].split()))
-    return line if len(line) <= width else f"{line[: width - 1]}…"
+    return shortened(harmless(" ".join(text[: 10 * width].split())), width)
 
 
 def show(text: str) -> None:

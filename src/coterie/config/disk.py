@@ -1,10 +1,10 @@
 """Reading and replacing the small text files that people edit."""
 
 import os
-import tempfile
 from pathlib import Path
 
 from coterie.config.mistakes import ConfigError, Mistake
+from coterie.system.files import replacing
 
 MAX_BYTES = 1_000_000
 
@@ -37,16 +37,8 @@ def write_text(path: Path, text: str) -> None:
     """Replace the file in one step, readable by its owner only. A symlink stays one."""
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
-    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
-    try:
-        with open(descriptor, "w", encoding="utf-8") as file:
-            file.write(text)
-            file.flush()
-            os.fsync(descriptor)
-        os.replace(draft, path)
-    except BaseException:
-        os.unlink(draft)
-        raise
+    with replacing(path, path.with_name(f".{path.name}.{os.urandom(6).hex()}"), 0o600) as file:
+        file.write(text.encode())
     folder = os.open(path.parent, os.O_RDONLY)
     try:
         os.fsync(folder)

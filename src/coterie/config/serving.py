@@ -10,6 +10,7 @@ from pathlib import Path
 from coterie.domain.errors import Conflict
 from coterie.domain.home import Home
 from coterie.domain.ids import random_id
+from coterie.system.files import try_lock
 
 
 def server_url(home: Home) -> str | None:
@@ -20,9 +21,7 @@ def server_url(home: Home) -> str | None:
 def _live_url(path: Path) -> str | None:
     try:
         with path.open() as file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            except BlockingIOError:
+            if not try_lock(file, shared=True):
                 return str(json.load(file)["url"])
     except FileNotFoundError:
         pass
@@ -34,14 +33,12 @@ def sole_server(home: Home) -> Iterator[None]:
     """A lock of its own, since `server_url` holds the other one for a moment."""
     home.run.mkdir(exist_ok=True)
     with (home.run / "server.lock").open("w") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+        if not try_lock(lock):
             where = f" at {url}" if (url := server_url(home)) else ""
             raise Conflict(
                 f"A server is already running on {home.root}{where}. "
                 "Use it, stop it, or set COTERIE_HOME to another folder."
-            ) from None
+            )
         yield
 
 

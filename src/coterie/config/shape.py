@@ -23,7 +23,7 @@ from coterie.domain.settings import AgentSettings, Config
 MAX_VALUES = 200_000  # Aliases can make a small file stand for a huge one.
 
 _FILLED_IN = {AgentSettings: ("name", "soul")}
-_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _NULL = "tag:yaml.org,2002:null"
 _MERGE = "tag:yaml.org,2002:merge"
 _BAD: Any = object()
@@ -99,7 +99,7 @@ class _Reader:
     def _scalar(self, text: str, kind: types.Type, key: KeyPath) -> Any:
         match kind:
             case types.BoolType():
-                if (flag := _BOOLEANS.get(text.strip().lower())) is None:
+                if (flag := BOOLEANS.get(text.strip().lower())) is None:
                     return self._bad(key, f"Must be true or false, not '{text}'.")
                 return flag
             case types.IntType() | types.FloatType():

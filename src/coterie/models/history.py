@@ -7,11 +7,10 @@ import msgspec
 from msgspec.structs import replace
 
 from coterie.domain.entries import Assistant, Message, ToolResult, User
-from coterie.domain.files import File
+from coterie.domain.files import IMAGE_TYPES, File
 from coterie.domain.models import ModelInfo
 
 PDF = "application/pdf"
-_IMAGES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp"})
 _MAX_IMAGE = 5 * 2**20 * 3 // 4  # Anthropic's limit, which is the lowest, counts base64.
 _MAX_FILES, _MAX_FILE_BYTES = 80, 20 * 2**20  # In one request.
 _MAX_TEXT_FILE = 30_000
@@ -92,7 +91,7 @@ class _Room:
         return replace(message, text="\n".join(lines), files=tuple(kept))
 
     def _obstacle(self, file: File) -> str | None:
-        image = file.media_type in _IMAGES
+        image = file.media_type in IMAGE_TYPES
         if _TEXT.match(file.media_type):
             return "it is too large"
         if not (self._info.images if image else file.media_type == PDF and self._info.pdf):

@@ -27,6 +27,7 @@ from coterie.domain.files import File
 from coterie.domain.ids import random_id
 from coterie.domain.tasks import is_person
 from coterie.domain.terminal import Ask, Overview, Typed
+from coterie.domain.text import start_of
 
 _EXIT = ("/exit", "/quit")
 _ATTACH, _ATTACH_HELP = "/attach", "send files with your next message"
@@ -105,7 +106,7 @@ class Chat:
         if len(posts) > _RECALLED:
             self._screen.line("Earlier messages are left out.\n", DIM)
         for post in posts[-_RECALLED:]:
-            text = post.text[:_RECALLED_CHARACTERS] + "…" * (len(post.text) > _RECALLED_CHARACTERS)
+            text = start_of(post.text, _RECALLED_CHARACTERS)
             if is_person(post.author):
                 names = "".join(f" [{file.name}]" for file in post.files)
                 self._screen.line(f"> {text}{names}\n", BOLD)

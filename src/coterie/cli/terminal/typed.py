@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from coterie.domain.errors import Invalid
-from coterie.domain.files import File
+from coterie.domain.files import IMAGE_TYPES, File
 
 MAX_BYTES = 20 << 20  # Of stdin, and of all attachments together.
 
@@ -35,10 +35,7 @@ def read_attachments(paths: Sequence[Path]) -> tuple[File, ...]:
         media_type = mimetypes.guess_type(path.name)[0] or ""
         # A name says little about text: `.ts` passes for video, and `.toml` for nothing.
         if media_type not in (
-            "image/png",
-            "image/jpeg",
-            "image/gif",
-            "image/webp",
+            *IMAGE_TYPES,
             "application/pdf",
         ):
             _decode(data, f"{path}, which is no image or PDF,")

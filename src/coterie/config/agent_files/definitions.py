@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from coterie.config.agent_files import tool_names
+from coterie.config.shape import BOOLEANS
 from coterie.domain.errors import Invalid
 from coterie.domain.front_matter import Field, normal, split
 from coterie.domain.subagents import Subagent
@@ -18,7 +19,6 @@ MAX_TOOL_LIST = 20_000
 _ALLOW = ("tools", "allowedtools")
 _DENY = ("disallowedtools", "deniedtools")
 _TEXTS = ("name", "description", "model")
-_FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _EFFORTS = {
     **{effort: effort for effort in ("low", "medium", "high", "max")},
     "none": "low",
@@ -27,12 +27,12 @@ _EFFORTS = {
 }
 # For each key: the attribute that it sets, and the values that are acted on.
 _CHOICES: dict[str, tuple[str, dict[str, Any]]] = {
-    "background": ("background", _FLAGS),
+    "background": ("background", BOOLEANS),
     "effort": ("effort", _EFFORTS),
     "modelreasoningeffort": ("effort", _EFFORTS),
     "isolation": ("worktree", {"worktree": True, "none": False}),
     "permissionmode": ("read_only", {"plan": True}),
-    "readonly": ("read_only", _FLAGS),
+    "readonly": ("read_only", BOOLEANS),
 }
 _NOT_ACTED_ON = ("color", "hooks", "mcpservers", "memory", "initialprompt")
 _KNOWN = frozenset(

@@ -14,8 +14,8 @@ from coterie.config.disk import read_text
 from coterie.config.mistakes import ConfigError, Mistake
 from coterie.domain.clock import Clock
 from coterie.domain.errors import Invalid
+from coterie.domain.subagents import AGENT_FOLDERS
 
-FOLDERS = (".coterie/agents", ".hum/agents", ".claude/agents", ".codex/agents")
 HUM_CONFIG = ".hum/config.toml"
 MAX_CACHED = 128
 
@@ -43,7 +43,7 @@ class AgentFiles:
     async def roster(self, workspace: Path) -> Roster:
         """The sub-agents as the files stand now: the same object until one of them changes."""
         levels = dict.fromkeys([*_up_to_repository(os.path.abspath(workspace)), self._user_home])
-        roots = [root for level in levels for f in FOLDERS if _exists(root := f"{level}/{f}")]
+        roots = [root for level in levels for f in AGENT_FOLDERS if _exists(root := f"{level}/{f}")]
         sources = [(await self._current(root)).findings for root in roots]
         hum_file = next((p for level in levels if _exists(p := f"{level}/{HUM_CONFIG}")), None)
         hum = _hum_model(Path(hum_file)) if hum_file else None

@@ -17,7 +17,7 @@ from coterie.actions.core import Core
 from coterie.domain.callers import Caller, caller_of, for_tokens
 from coterie.domain.errors import Forbidden, Invalid, NotFound
 from coterie.domain.events import Live
-from coterie.domain.files import File
+from coterie.domain.files import IMAGE_TYPES, File
 from coterie.domain.shapes import parse_body, shaped
 from coterie.queries.messages import MessagePage, has_file, message_page, message_view
 from coterie.store.files import load_file
@@ -29,7 +29,6 @@ from coterie.web.streams import event, stream
 Name = Annotated[str, Meta(min_length=1, max_length=256, pattern=r"^[^\x00-\x1f]*$(?!\n)")]
 
 _LAST = 2**53
-_SAFE_INLINE = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _DOWNLOAD: dict[str, Any] = {
     "response_class": Response,
     "responses": {200: {"content": {"*/*": {}}}},
@@ -160,7 +159,7 @@ async def _news(core: Core, thread_id: str, cursor: int) -> AsyncGenerator[Serve
 
 def _download(file: File) -> Response:
     """Anything that could hold a script is saved and not shown, since this origin has a login."""
-    inline = file.media_type in _SAFE_INLINE
+    inline = file.media_type in IMAGE_TYPES
     how = "inline" if inline else "attachment"
     headers = {
         "Content-Type": file.media_type if inline else "application/octet-stream",
