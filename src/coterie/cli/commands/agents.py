@@ -48,7 +48,11 @@ async def list_agents(core: Core, as_json: bool) -> None:
     config, roster = core.config, await core.agent_files.roster(Path(current_folder()))
     listed = [
         Listed(
-            *(agent.name, agent.description, str(core.home.config), None, agent.model),
+            agent.name,
+            agent.description,
+            str(core.home.config),
+            None,
+            agent.model,
             read_only=agent.permission is Permission.READ_ONLY,
         )
         for agent in config.team.values()

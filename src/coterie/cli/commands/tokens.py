@@ -34,7 +34,10 @@ async def list_tokens(core: Core, as_json: bool) -> None:
 @command.command()
 @click.argument("name")
 @click.option(
-    *("--agent", "-a", "-agent", "agents"),
+    "--agent",
+    "-a",
+    "-agent",
+    "agents",
     metavar="NAME",
     multiple=True,
     required=True,
