@@ -18,11 +18,10 @@ from coterie.config.conventions import PASTED_SECRET, text_problem
 from coterie.config.mistakes import KeyPath, Report
 from coterie.config.secrets import holds_credential, is_secret_name
 from coterie.domain.names import suggest
-from coterie.domain.settings import AgentSettings, Config
+from coterie.domain.settings import FILLED_IN, Config
 
 MAX_VALUES = 200_000  # Aliases can make a small file stand for a huge one.
 
-_FILLED_IN = {AgentSettings: ("name", "soul")}
 BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _NULL = "tag:yaml.org,2002:null"
 _MERGE = "tag:yaml.org,2002:merge"
@@ -165,7 +164,7 @@ class _Reader:
         return tuple(items)
 
     def _struct(self, node: Node, kind: types.StructType, key: KeyPath) -> Any:
-        filled = _FILLED_IN.get(kind.cls, ())  # type: ignore[arg-type]
+        filled = FILLED_IN.get(kind.cls, ())  # type: ignore[arg-type]
         fields = {field.name: field for field in kind.fields if field.name not in filled}
         values: dict[str, Any] = dict.fromkeys(filled, "")
         pairs = self._pairs(node, key, free=False)

@@ -24,7 +24,7 @@ def command() -> None:
     "--url-env",
     default="DATABASE_URL",
     metavar="NAME",
-    help="The variable that holds the URL of an empty database. Default: DATABASE_URL.",
+    help="The variable that holds the URL of an empty database.",
 )
 def move(url_env: str) -> None:
     """Copy a stopped SQLite home to PostgreSQL, verify every row, and switch the config to it."""
