@@ -2,7 +2,6 @@
 
 import asyncio
 import hmac
-import importlib
 
 from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.responses import PlainTextResponse
@@ -10,6 +9,7 @@ from fastapi.responses import PlainTextResponse
 from coterie.actions.core import Core
 from coterie.config.home import owner_token
 from coterie.domain.errors import CoterieError
+from coterie.tools.lazy import preload
 from coterie.web.errors import explain, failure
 from coterie.web.health import Health
 
@@ -50,6 +50,6 @@ def metrics_app(core: Core) -> FastAPI:
 
 
 async def _scrape(core: Core) -> Response:
-    prometheus = await asyncio.to_thread(importlib.import_module, "coterie.web.prometheus")
+    prometheus = await preload("coterie.web.prometheus")
     response: Response = await prometheus.scrape(core)
     return response
