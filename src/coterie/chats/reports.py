@@ -2,7 +2,7 @@
 
 from coterie.actions.homes import REPORT, answers_at, catch_up, home_of, post_home
 from coterie.domain.settings import Settings
-from coterie.domain.tasks import SILENT, Status, Task, is_person
+from coterie.domain.tasks import PEER, SILENT, Status, Task, is_person
 from coterie.store.database import Reader, Tx
 from coterie.tasks.rows import get_task
 from coterie.threads.targets import Target, target_of
@@ -68,7 +68,7 @@ def _recipient(task: Task, chat: Target | None) -> str:
         return f"The full result went to `{chat.channel}:{chat.conversation}`."
     if is_person(task.requester):
         return f"The full result is kept for you: `coterie tasks show {task.id}`."
-    return f"The full result went to {task.requester.removeprefix('peer:')}."
+    return f"The full result went to {task.requester.removeprefix(PEER)}."
 
 
 def _cut(text: str, limit: int = _RESULT_CHARS) -> str:

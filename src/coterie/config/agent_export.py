@@ -12,7 +12,7 @@ from coterie.config.home import user_home
 from coterie.config.live import LiveSettings
 from coterie.config.secrets import holds_credential
 from coterie.domain.errors import Conflict, Invalid, NotFound
-from coterie.domain.names import suggest
+from coterie.domain.names import no_such_agent, suggest
 from coterie.domain.settings import AgentSettings, Permission
 
 SUFFIX = ".coterie-agent.json"
@@ -84,7 +84,7 @@ class Offer:
 def export_agent(settings: LiveSettings, name: str) -> str:
     """The file's text. Its workspace, home chat, memory and providers stay behind."""
     if (agent := settings.config.agents.get(name)) is None:
-        raise NotFound(f"There is no agent '{name}'. {suggest(name, settings.config.agents)}")
+        raise NotFound(no_such_agent(name, settings.config.agents))
     folders = {
         agent.workspace or "/": "<workspace>",
         str(settings.home.root): "$COTERIE_HOME",
