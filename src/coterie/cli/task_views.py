@@ -4,10 +4,10 @@ import textwrap
 from collections.abc import Iterator, Mapping
 
 from coterie.actions.core import Core
-from coterie.cli.figures import moment
 from coterie.cli.output import one_line, show, show_json, show_listing
 from coterie.cli.terminal.progress import state
 from coterie.domain.entries import Asked, Assistant, Ended, Entry, Summary, ToolResult, User
+from coterie.domain.local_time import moment
 from coterie.queries.figures import cost, duration
 from coterie.queries.tasks import TaskView, recent_requests, request_tree
 from coterie.queries.usage import spent_on_request

@@ -10,8 +10,13 @@ def last_midnight(now: float, zone: str | None) -> datetime:
     return today.replace(hour=0, minute=0, second=0, microsecond=0)
 
 
-def for_model(at: float, zone: str | None) -> str:
-    """A moment as a model is told it: with its weekday and zone."""
+def moment(at: float) -> str:
+    """On this machine's clock, for a terminal."""
+    return f"{datetime.fromtimestamp(at):%Y-%m-%d %H:%M}"
+
+
+def moment_in_zone(at: float, zone: str | None) -> str:
+    """With its weekday and zone."""
     return f"{datetime.fromtimestamp(at, UTC).astimezone(_zone(zone)):%a %Y-%m-%d %H:%M %Z}"
 
 

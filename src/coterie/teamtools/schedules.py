@@ -14,7 +14,7 @@ from coterie.actions.schedules import (
     erase_schedule,
     set_paused,
 )
-from coterie.domain.local_time import for_model
+from coterie.domain.local_time import moment_in_zone
 from coterie.domain.tools import Call, Risk, Seat, Tool, ToolError, Toolset
 from coterie.queries.schedules import SLOT, ScheduleView, list_schedules, select_schedules
 from coterie.store.database import Tx
@@ -106,7 +106,7 @@ class ScheduleTools(Toolset):
         text = "(made after reading outside content)" if hidden else view.text[:200]
         state = view.state
         if view.next_at:
-            state = f"next {for_model(view.next_at, self._core.config.timezone)}"
+            state = f"next {moment_in_zone(view.next_at, self._core.config.timezone)}"
         return f"{view.id} [{view.when}; {state}] {text}"
 
 

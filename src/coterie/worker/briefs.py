@@ -4,7 +4,7 @@ from coterie.domain.clock import Clock
 from coterie.domain.entries import User
 from coterie.domain.execution import Job
 from coterie.domain.files import File
-from coterie.domain.local_time import for_model
+from coterie.domain.local_time import moment_in_zone
 from coterie.domain.tasks import Status, is_person
 from coterie.tools.excerpts import fit
 
@@ -27,7 +27,7 @@ async def deliver_brief(job: Job, clock: Clock) -> None:
     text, stored = await fit(job.seat.settings.secrets.redact(text), limit, journal)
     text += task.spec.answer_format
     if not task.spec.grant.subagent:
-        text += f"\n\n[{for_model(clock.now(), job.seat.settings.config.timezone)}]"
+        text += f"\n\n[{moment_in_zone(clock.now(), job.seat.settings.config.timezone)}]"
     journal.record(
         User(
             text,

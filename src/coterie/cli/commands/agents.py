@@ -117,7 +117,7 @@ def import_(file: BinaryIO, name: str | None, model: str | None, replace: bool, 
 
 
 def _short(source: str) -> str:
-    for folder, short in ((Path.home(), "~/"), (Path.cwd(), ""))[::-1]:
+    for folder, short in ((Path.cwd(), ""), (Path.home(), "~/")):
         if Path(source).is_relative_to(folder):
             return f"{short}{Path(source).relative_to(folder)}"
     return source

@@ -1,7 +1,6 @@
 """`coterie board`."""
 
 import os
-from datetime import datetime
 from typing import Any
 
 import click
@@ -14,6 +13,7 @@ from coterie.cli.in_process import with_core
 from coterie.cli.options import ListingGroup, agent_option, json_option
 from coterie.cli.output import show, show_json, show_listing, tell
 from coterie.config.serving import server_url
+from coterie.domain.local_time import moment
 from coterie.domain.tasks import Status
 from coterie.queries.board import PAGE, card_detail, column, get_card, state_of
 
@@ -104,7 +104,7 @@ async def show_card(core: Core, card_id: str, as_json: bool) -> None:
         show(f"After {earlier.id} ({state_of(earlier)}): {earlier.title}")
     show(f"\n{detail.body}\n" if detail.body else "")
     for change in detail.history:
-        at = f"{datetime.fromtimestamp(change.at):%Y-%m-%d %H:%M}"
+        at = moment(change.at)
         text = change.text.replace("\n", "\n    ")
         show(f"{at}  {change.author}  {change.kind}{': ' if text else ''}{text}")
 

@@ -3,10 +3,10 @@
 import click
 
 from coterie.actions.core import Core
-from coterie.cli.figures import moment
 from coterie.cli.in_process import with_core
 from coterie.cli.options import json_option
 from coterie.cli.output import show, show_json, tell
+from coterie.domain.local_time import moment
 from coterie.queries.inbox import InboxItem, inbox
 
 

@@ -11,7 +11,6 @@ from coterie.actions import projects as actions
 from coterie.actions.core import Core
 from coterie.actions.posting import Posted, Posting, post_in_thread, start_thread
 from coterie.actions.records import project_context, project_record, set_recording_mode
-from coterie.cli.figures import moment
 from coterie.cli.in_process import with_core
 from coterie.cli.options import ListingGroup, json_option
 from coterie.cli.output import one_line, show, show_json, show_listing, tell
@@ -20,6 +19,7 @@ from coterie.cli.terminal.typed import read_attachments, read_text
 from coterie.config.serving import server_url
 from coterie.context.config import Mode
 from coterie.domain.errors import NotFound
+from coterie.domain.local_time import moment
 from coterie.domain.names import suggest
 from coterie.domain.projects import DEFAULT_MAX_RUNS, Channel, role_of
 from coterie.queries import projects as views

@@ -6,9 +6,9 @@ from pathlib import Path
 import click
 
 from coterie.app.upkeep.restore import restore
-from coterie.cli.figures import moment
 from coterie.cli.in_process import run_async
 from coterie.cli.output import tell
+from coterie.domain.local_time import moment
 
 
 @click.command("restore")

@@ -1,7 +1,6 @@
 """`coterie schedules`."""
 
 import os
-from datetime import datetime
 from typing import Any
 
 import click
@@ -12,6 +11,7 @@ from coterie.cli.in_process import with_core
 from coterie.cli.options import ListingGroup, agent_option, json_option
 from coterie.cli.output import one_line, show, show_json, show_listing, tell
 from coterie.config.serving import server_url
+from coterie.domain.local_time import moment_in_zone
 from coterie.queries.schedules import ScheduleView, list_schedules, schedule_view
 
 id_argument = click.argument("schedule_id", metavar="ID")
@@ -144,7 +144,7 @@ def _confirm(core: Core, view: ScheduleView) -> None:
 def _next(view: ScheduleView) -> str:
     if view.next_at is None:
         return view.state
-    return f"{datetime.fromtimestamp(view.next_at).astimezone():%a %Y-%m-%d %H:%M %Z}"
+    return moment_in_zone(view.next_at, None)
 
 
 def _warn_without_server(core: Core) -> None:
