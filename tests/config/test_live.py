@@ -5,24 +5,24 @@ from tests.support.clock import FakeClock
 TWO = "agents:\n  a: {model: demo/x}\n  b: {model: demo/x}\n"
 
 
-def test_a_broken_edit_keeps_the_last_good_config(live, home):
+async def test_a_broken_edit_keeps_the_last_good_config(live, home):
     settings = live(TWO)
     good = settings.config
     for broken in (TWO + "  c: {modle: demo/x}\n", ""):
         home.config.write_text(broken)
-        assert not settings.reload()
+        assert not await settings.refresh()
         assert settings.config is good
         assert "config.yaml" in settings.problem
     home.config.write_text(TWO + "# only a comment\n")
-    assert not settings.reload()
+    assert not await settings.refresh()
     assert settings.config is good
     assert settings.problem is None
 
 
-def test_reordering_changes_the_default_agent(live, home):
+async def test_reordering_changes_the_default_agent(live, home):
     settings = live(TWO)
     home.config.write_text("agents:\n  b: {model: demo/x}\n  a: {model: demo/x}\n")
-    assert settings.reload()
+    assert await settings.refresh()
     assert list(settings.config.agents) == ["b", "a"]
 
 

@@ -64,12 +64,8 @@ class LiveSettings:
         """Call `callback()` whenever new settings have come into force."""
         self._callbacks.append(callback)
 
-    def reload(self) -> bool:
-        """Read the files again. True if the settings changed."""
-        return self._apply(self._read(bool(self.config.agents)))
-
     async def refresh(self) -> bool:
-        """`reload`, with the reading done off the event loop."""
+        """Read the files again, off the event loop. True if the settings changed."""
         async with self._refreshing:
             return self._apply(await asyncio.to_thread(self._read, bool(self.config.agents)))
 
