@@ -46,7 +46,7 @@ async def measure(
         first = round_number % len(names)
         for workload in workloads:
             if workload is growth and round_number:
-                continue  # filling the store takes too long to repeat
+                continue  # it compares its own two servers in turn
             for name in names[first:] + names[:first]:
                 if name == "coterie" or workload not in COTERIE_ONLY:
                     print(f"round {round_number + 1}: {workload.__name__}, {name}", file=sys.stderr)

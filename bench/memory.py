@@ -17,7 +17,7 @@ MEMORIES = 100_000
 TARGET_MS = 20
 
 
-def corpus() -> tuple[list[str], dict[str, str]]:
+def corpus(memories: int) -> tuple[list[str], dict[str, str]]:
     """Words fall as in real text, by Zipf's law. `left` and `right` are common but never meet."""
     chance = random.Random(1)
     words = ["".join(chance.choices(string.ascii_lowercase, k=3 + n % 7)) for n in range(30_000)]
@@ -27,7 +27,7 @@ def corpus() -> tuple[list[str], dict[str, str]]:
         f"the {('left', 'right')[n % 2]} "
         + " ".join(chance.choices(words, cum_weights=weights, k=18))
         + (" 회의는 " + "".join(chance.choices(han, cum_weights=weights, k=12))) * (n % 3 == 0)
-        for n in range(MEMORIES)
+        for n in range(memories)
     ]
     return texts, {
         "a word in every memory": "the",
@@ -42,8 +42,8 @@ def corpus() -> tuple[list[str], dict[str, str]]:
     }
 
 
-def fill(core: Core, texts: list[str], start: int, tx: Tx) -> None:
-    for n in range(start, start + 1000):
+def fill(core: Core, texts: list[str], numbers: range, tx: Tx) -> None:
+    for n in numbers:
         save(tx, core, "lead", f"mem_{n}", texts[n], "lead")
 
 
@@ -58,10 +58,10 @@ def briefing(db: Reader) -> None:
 
 
 async def main(*database_env: str) -> int:
-    texts, queries = corpus()
+    texts, queries = corpus(MEMORIES)
     async with scratch_core(*database_env) as core:
         for start in range(0, MEMORIES, 1000):
-            await core.db.write(partial(fill, core, texts, start))
+            await core.db.write(partial(fill, core, texts, range(start, start + 1000)))
         await core.db.write(lambda tx: tx.dialect == "postgres" and tx.execute("ANALYZE"))
         times = {
             name: await median_ms(partial(core.db.scan, partial(as_the_tool_does, query)))
