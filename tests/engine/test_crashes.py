@@ -104,6 +104,7 @@ async def die_and_recover(team, at, commits):
     return stored
 
 
+@pytest.mark.timeout(900)  # About 30 whole runs in one test, and each has its own time limits.
 @pytest.mark.parametrize("commits", [False, True], ids=["before-commit", "after-commit"])
 @pytest.mark.parametrize("story", STORIES)
 async def test_a_crash_at_any_commit_ends_in_the_same_state(tmp_path, storage, story, commits):
