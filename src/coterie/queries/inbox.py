@@ -1,12 +1,14 @@
 """What waits for a person, and what people have allowed for always."""
 
-from msgspec import Struct
+from msgspec import Struct, json
 
+from coterie.domain.approvals import Approval
 from coterie.domain.tasks import Task
-from coterie.store.database import Reader
+from coterie.store.database import Reader, Row
 from coterie.tasks.rows import select_tasks
 
 WAITS_FOR_A_PERSON = "status = 'waiting' AND session_id IS NULL"
+_PAGE = f"{WAITS_FOR_A_PERSON} AND seq > ? ORDER BY seq LIMIT ?"
 
 
 class InboxItem(Struct, frozen=True, kw_only=True):
@@ -31,30 +33,41 @@ class SavedRule(Struct, frozen=True):
     created_at: float
 
 
+class _Choices(Struct):
+    """The little of a `Spec` that an item shows."""
+
+    options: tuple[str, ...] = ()
+    approval: Approval | None = None
+
+
 def waiting_for_people(db: Reader, limit: int, after: int) -> list[Task]:
     """The oldest first. Pass the last one's `seq` as `after` for the next page."""
-    return select_tasks(db, f"{WAITS_FOR_A_PERSON} AND seq > ? ORDER BY seq LIMIT ?", after, limit)
+    return select_tasks(db, _PAGE, after, limit)
 
 
 def inbox(db: Reader, limit: int = 100, after: int = 0) -> list[InboxItem]:
-    return [to_item(task) for task in waiting_for_people(db, limit, after)]
+    """The same page, without the cost of reading each task whole."""
+    columns = "id, kind, brief, requester, assignee, spec, tainted, root_id, thread_id, seq"
+    rows = db.rows(f"SELECT {columns}, created_at FROM tasks WHERE {_PAGE}", after, limit)
+    return list(map(_to_item, rows))
 
 
-def to_item(task: Task) -> InboxItem:
-    approval = task.spec.approval
+def _to_item(row: Row) -> InboxItem:
+    task_id, kind, brief, asker, assignee, spec, tainted, request, thread, seq, created_at = row
+    choices = json.decode(spec, type=_Choices)
     return InboxItem(
-        id=task.id,
-        kind=task.kind,
-        text=task.brief,
-        asker=task.requester,
-        assignee=task.assignee,
-        options=task.spec.options,
-        savable=bool(approval and approval.savable),
-        tainted=task.tainted,
-        request=task.root_id,
-        thread=task.thread_id,
-        seq=task.seq,
-        created_at=task.created_at,
+        id=task_id,
+        kind=kind,
+        text=brief,
+        asker=asker,
+        assignee=assignee,
+        options=choices.options,
+        savable=bool(choices.approval and choices.approval.savable),
+        tainted=bool(tainted),
+        request=request,
+        thread=thread,
+        seq=seq,
+        created_at=created_at,
     )
 
 
