@@ -11,14 +11,16 @@ import pytest
 
 from bench.cluster import faults
 from coterie.actions.approvals import decide
-from coterie.actions.control import stop
+from coterie.actions.control import steer, stop
 from coterie.app.application import load_settings, open_core, open_worker
 from coterie.app.server import open_server
 from coterie.config.serving import server_url
-from coterie.domain.errors import Invalid
+from coterie.domain.errors import Invalid, Unavailable
 from coterie.domain.events import Live
 from coterie.domain.models import Delta
+from coterie.store.events import latest_cursor
 from coterie.worker.cluster.pins import LABELS
+from coterie.worker.transcripts import Transcripts
 from coterie.worker.worker import Worker
 from tests.engine.scripts import delegate, play, value
 from tests.fakes.provider import FakeProvider, Gate, Reply, call
@@ -95,6 +97,18 @@ async def test_a_task_whose_job_was_lost_still_runs(company):
     assert (await front.ask("Go")).status == "done"
 
 
+async def test_a_run_whose_first_read_fails_is_not_a_crash(company, monkeypatch):
+    async def lost(self, task):
+        monkeypatch.undo()
+        raise Unavailable("The connection was lost.")
+
+    front = await company.open(lambda seen: "ok")
+    await company.worker()
+    monkeypatch.setattr(Transcripts, "take", lost)
+    task = await front.ask("Go")
+    assert (task.status, task.epoch) == ("done", 1)
+
+
 async def test_live_text_of_any_size_crosses_once_and_before_the_end(company):
     text = "한글 \0 😀 words " * 3000
     front = await company.open(lambda seen: text)
@@ -105,7 +119,8 @@ async def test_live_text_of_any_size_crosses_once_and_before_the_end(company):
     ):
         worker.core.feed.publish(Live("t", "t", None, Delta("reset")))
         task = await front.ask("Go")
-        await eventually(lambda: front.core.feed.cursor == worker.core.feed.cursor)
+        last = await front.core.db.read(latest_cursor)
+        await eventually(lambda: min(front.core.feed.cursor, worker.core.feed.cursor) >= last)
     for news in (heard, own):
         pieces = [piece.delta for piece in news if isinstance(piece, Live)]
         assert pieces[0].kind == "reset"
@@ -131,8 +146,9 @@ async def test_approving_steering_and_stopping_reach_a_run_elsewhere(company):
     await decide(front.core, question.id, True)
     await steering.reached()
     assert (front.workspace / "a").read_text() == "written"
-    await front.say("/steer turn left")
-    await eventually(lambda: worker.core.feed.cursor == front.core.feed.cursor)
+    await steer(front.core, task, "turn left")
+    steered = await front.core.db.read(latest_cursor)
+    await eventually(lambda: worker.core.feed.cursor >= steered)
     steering.release()
     await stopping.reached()
     await stop(front.core, task)

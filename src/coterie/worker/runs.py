@@ -48,7 +48,13 @@ class Runner:
     async def carry_out(self, run: Run) -> None:
         """Whatever escapes from here leaves the task to be recovered when its lease runs out."""
         task = run.task
-        journal = run.journal = RunJournal(self._core, task, *await self._transcripts.take(task))
+        while (journal := run.journal) is None:
+            try:
+                run.journal = RunJournal(self._core, task, *await self._transcripts.take(task))
+            except Unavailable:
+                if run.interrupted:
+                    return None
+                await asyncio.sleep(_PAUSE_SECONDS)
         try:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(0 if run.interrupted else None) as run.scope:
