@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import signal
 import socket
 import subprocess
@@ -140,19 +141,26 @@ async def test_a_write_outlives_its_cancelled_caller_and_reads_survive_cancellin
     assert await marked(db) == ["kept", "later"]
 
 
-async def test_a_read_that_is_cancelled_at_any_point_ends_cancelled(connect):
-    """A loop that swallowed its cancellation would hold up shutdown for ever."""
-    db = await connect()
-    await db.write(mark("a"))
-    await marked(db)
-    for turns in range(1, 60):
-        reading = asyncio.create_task(marked(db))
-        for _ in range(turns):
-            await asyncio.sleep(0)
-        if reading.cancel():
-            await asyncio.wait([reading])
-            assert reading.cancelled(), turns
-        assert await marked(db) == ["a"]
+@pytest.mark.parametrize("method", ["read", "scan"])
+async def test_a_cancelled_read_ends_though_the_server_does_not_answer(connect, method):
+    """Or it would hold up shutdown."""
+    db, begun = await connect(), []
+
+    def view(db):
+        backend = db.value("SELECT pg_backend_pid()")
+        os.kill(backend, signal.SIGSTOP)
+        begun.append(backend)
+        db.value("SELECT 1")
+
+    reading = asyncio.create_task(getattr(db, method)(view))
+    (backend,) = await eventually(lambda: begun)
+    try:
+        reading.cancel()
+        await asyncio.wait([reading], timeout=10)
+        assert reading.cancelled()
+    finally:
+        os.kill(backend, signal.SIGCONT)
+    assert [await getattr(db, method)(lambda db: db.value("SELECT 1")) for _ in "12345"] == [1] * 5
 
 
 async def test_writes_in_a_row_share_the_commits_round_trip(connect, monkeypatch):

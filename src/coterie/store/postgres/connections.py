@@ -79,6 +79,8 @@ def is_fault(error: BaseException) -> bool:
 
 def unavailable(error: BaseException) -> Unavailable:
     cause = str(error).partition("\n")[0].rstrip(".") or "it did not answer in time"
+    if isinstance(error, asyncpg.InternalClientError):  # Its farewell was read, but not its close.
+        cause = "it ended the connection"
     return Unavailable(
         f"Cannot use PostgreSQL: {cause}. Check that it is running, has disk space and is where "
         "`database.url_env` points, then try again."

@@ -111,8 +111,8 @@ class PostgresDatabase:
     async def _apart(self, reading: Coroutine[Any, Any, T]) -> T:
         """Read in a task of its own, so that a cancelled caller ends at once, and as cancelled.
 
-        The pool's `acquire` can swallow a cancellation, a failed clean-up can replace it with an
-        error that the caller retries, and Starlette cancels again at every await of the clean-up.
+        The clean-up waits for the server, which may not be answering. And Starlette would cancel
+        it again at every await, which costs the connection.
         """
         task = asyncio.create_task(reading)
         self._reads.add(task)
