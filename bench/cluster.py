@@ -27,7 +27,7 @@ from aiohttp import web
 from bench.model import Model
 from bench.postgres import Cluster, psql
 from bench.processes import Server, free_port
-from bench.script import Order
+from bench.script import SLOW_SECONDS, Order
 from coterie.actions.conversations import Utterance, say
 from coterie.actions.core import Core
 from coterie.app.application import load_settings, open_core
@@ -249,6 +249,7 @@ async def scale(workers: int, slots: int, seconds: float) -> dict:
         "workers": workers,
         "slots": workers * slots,
         "turns a second": round(sum(turns) / seconds, 1),
+        "most that the slots allow": workers * slots / SLOW_SECONDS,
         "turns by worker": turns,
     }
 
