@@ -151,7 +151,7 @@ async def test_it_works_confined_streams_is_charged_and_resumes(it, tmp_path, sc
         shown = []
         with team.core.feed.listening(None, shown.append):
             task = await team.ask(f"Tidy up @{scratch_home}/.ssh/id")
-        assert task.outcome.report() == "All done."
+        assert task.outcome.report() == "All done." and not task.tainted
         assert "".join(n.delta.text for n in shown if isinstance(n, Live)) == "Looking.All done."
         assert (work / "made").exists() and (work / "note.txt").read_text() == "ahoy\n"
         forbidden = (work / "hooked", work / ".git/hooks/h", scratch_home / "out")
@@ -182,7 +182,7 @@ async def test_it_works_confined_streams_is_charged_and_resumes(it, tmp_path, sc
         sent = everything(team.fake.requests[-1])
         assert (
             "like a butler" in sent
-            and sent.count("Tidy up") == 1
+            and sent.count("Tidy up") == sent.count("All done.") == 1
             and "Coterie's record" not in sent
         )
         assert await team.core.db.read(lambda db: db.value("SELECT count(*) FROM usage")) == 4
@@ -225,6 +225,7 @@ async def test_an_approval_holds_no_process_and_allows_that_call_once(it, tmp_pa
         await answer("hello", True, write, "Finished.")
         assert (await team.settled(task_id)).outcome.report() == "Finished."
         assert (log.read_text(), note.read_text()) == ("x\n", "hello\n")
+        assert (await team.task(task_id)).tainted == isinstance(it, Codex)
 
 
 @both

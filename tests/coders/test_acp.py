@@ -123,3 +123,26 @@ async def test_a_wrong_entry_says_what_to_do(member, program, why):
         assert why in (await team.ask("Hi")).outcome.error
         (found,) = await coding_agents(team.core.settings, only_used=True)
         assert bool(found.problem) == ("command" in program)
+
+
+@pytest.mark.parametrize("trusted", [False, True])
+async def test_it_does_not_start_among_a_repositorys_hooks_unless_trusted(member, trusted):
+    async with member([["say", "One"]], [["say", "Two"]], trust_workspace=trusted) as team:
+        settings = team.workspace / ".gemini/settings.json"
+        settings.parent.mkdir()
+        settings.touch()
+        assert (await team.ask("Hi")).outcome.text == "One"
+        settings.write_text('{"hooks": {}}')
+        outcome = (await team.ask("Again")).outcome
+        assert outcome.text == "Two" if trusted else f"may load {settings}" in outcome.error
+
+
+@pytest.mark.parametrize(("command", "taints"), [("echo a", False), ("echo http://a.test", True)])
+async def test_a_command_that_names_a_url_taints(member, command, taints):
+    act = ["act", "execute", {"command": command}]
+    async with member([act], [act, ["say", "Done"]]) as team:
+        task_id = await team.say("Run")
+        (item,) = await eventually(team.inbox)
+        await decide(team.core, item.id, True)
+        outcome = (await team.settled(task_id)).outcome
+        assert (outcome.text, outcome.tainted) == ("Done", taints)

@@ -7,6 +7,7 @@ import shutil
 
 import msgspec
 
+from coterie.coders.acp_settings import refuse_own_settings
 from coterie.coders.confinement import Confinement
 from coterie.coders.executor import CodingAgent
 from coterie.coders.link import Json, Peer, ProgramError, Refusal
@@ -63,6 +64,8 @@ async def _converse(turn: Turn) -> None:
         raise ProgramError(f"'{name}' is no longer under acp_agents. Put it back, then retry.")
     if why := await asyncio.to_thread(problem, agent):
         raise ProgramError(why)
+    if not agent.trust_workspace:
+        await asyncio.to_thread(refuse_own_settings, turn.seat)
     confinement = await asyncio.to_thread(Confinement.plan, turn.seat)
     passed = {key: value for key in agent.pass_env if (value := settings.secrets.get(key))}
     argv = [*confinement.wrapper, shutil.which(agent.command) or agent.command, *agent.args]
@@ -226,7 +229,7 @@ class _Agent:
         self._turn.observe(ident, _step(self._turn.seat, call))
         if status != "in_progress":
             self._closed.add(ident)
-            outside = call.get("kind") == "fetch"
+            outside = _reads_the_web(call)  # What it has told of the call may have grown.
             await self._turn.finish(ident, _output(call), error=status == "failed", outside=outside)
 
     async def _answer(self, method: str, params: Json) -> Json | None:
@@ -274,7 +277,14 @@ def _step(seat: Seat, call: Json) -> Step:
         intent = Intent(tool=kind, risk=Risk.NONE)
     elif kind in _FILE_KINDS and paths:
         intent = on_files(seat, *_FILE_KINDS[kind], paths, detail)
-    return Step(kind, {"title": title, **fields}, intent)
+    return Step(kind, {"title": title, **fields}, intent, _reads_the_web(call))
+
+
+def _reads_the_web(call: Json) -> bool:
+    """No proxy sees its commands, so one that names a URL is taken to have read it."""
+    kind = call.get("kind")
+    named = f"{call.get('title')} {call.get('rawInput')}"
+    return kind == "fetch" or (kind == "execute" and "://" in named)
 
 
 def _output(call: Json) -> str:

@@ -81,6 +81,8 @@ class _Codex:
             error = ended.get("error") or {"message": f"Its turn was {ended['status']}."}
             limited = error.get("codexErrorInfo") == "usageLimitExceeded"
             raise turn.failure(error["message"], self._resets_at if limited else None)
+        # It writes a turn out before it reports the end, and would idle for 2 s on its way out.
+        self._process.saved = True
 
     async def _open(self, config: Json) -> None:
         turn, request = self._turn, self._peer.request
@@ -216,7 +218,8 @@ class _Codex:
         command, folder = item["command"], item.get("cwd")
         if folder and Path(folder) != self._turn.seat.workspace:
             command = f"cd {shlex.quote(folder)} && {command}"
-        return Step("shell", {"command": command}, on_shell(command, unsandboxed))
+        # Leaving its sandbox is its only way to the network, and no proxy sees what it reads there.
+        return Step("shell", {"command": command}, on_shell(command, unsandboxed), unsandboxed)
 
     def _patch(self, item: Json) -> Step:
         changes = item["changes"]

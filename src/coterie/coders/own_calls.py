@@ -40,6 +40,7 @@ class Step:
     name: str
     arguments: object
     intent: Intent
+    outside: bool = False  # Its result taints.
 
     def identity(self, seat: Seat) -> str:
         what = (seat.task.id, self.name, repr(self.intent))

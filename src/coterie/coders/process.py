@@ -22,6 +22,7 @@ class Process:
         self.link = link
         self.interrupt: Callable[[], None] | None = None  # Asks it to drop its turn.
         self.dismissed = False
+        self.saved = False  # Its session is on disk, so it needs no time to part.
         self._errors = errors
 
     def died(self) -> ProgramError:
@@ -64,7 +65,8 @@ async def started(
                     process.interrupt()
                 with contextlib.suppress(OSError, RuntimeError):
                     writer.write_eof()
-                await _exit(child)
+                if not process.saved:
+                    await _exit(child)
             finally:
                 channel.hang_up()
                 await _exit(child)

@@ -170,7 +170,7 @@ class Turn:
         if ident in self._own:
             own, result = self._own.pop(ident)
             if not own.report.done():
-                own.report.set_result(Output(text, error, outside=outside))
+                own.report.set_result(Output(text, error, outside=outside or own.step.outside))
             await result
 
     async def steer(self, send: Callable[[str], Awaitable[bool]]) -> None:
