@@ -48,6 +48,7 @@ async def test_the_nearest_file_wins_a_name(files, user, repo):
 
 async def test_a_configured_agents_own_files_define_nothing(files, user, repo):
     write(user / ".coterie/agents/lead/workspace/planted.md")
+    write(user / ".coterie/agents/shell/sandbox/tmp/_s_1/dropped.md")
     write(user / ".coterie/agents/ops/skills/pdf/SKILL.md", "name: pdf")
     write(user / ".coterie/agents/mine/helper.md")
     assert [agent.name for agent in await files.roster(repo)][2:] == ["helper"]

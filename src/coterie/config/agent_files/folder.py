@@ -22,7 +22,7 @@ RESCAN_SECONDS = 30  # A tripwire misses edits that another machine makes to a m
 _TICK_NS = 20_000_000
 _UNSETTLED: Stamp = (0, 0, 0, 0)
 # ~/.coterie/agents/ also holds the configured agents' own folders, which those agents write to.
-_AGENTS_OWN = frozenset({"SOUL.md", "skills", "workspace"})
+_AGENTS_OWN = frozenset({"SOUL.md", "sandbox", "skills", "workspace"})
 
 Finding = Subagent | Mistake
 
