@@ -94,7 +94,7 @@ async def test_slack_renews_its_socket_when_asked_without_reporting_a_problem(be
 
 @pytest.mark.parametrize("history", ["slow", "failing"])
 async def test_slack_hears_on_while_history_lags_and_loses_nothing(bench_for, monkeypatch, history):
-    async def lagging(api, since):
+    async def lagging(api, since, sweep):
         if history == "slow":
             await asyncio.Event().wait()
         raise NotSent("Slack answered service_unavailable.")

@@ -342,7 +342,7 @@ class Slack(Connector):
     async def _history(self, place: Place, **span: str) -> AsyncIterator[dict[str, Any]]:
         api, channel = await self._locate(place.conversation)
         method = "conversations_replies" if place.thread else "conversations_history"
-        async for message in api.paged(method, channel=channel, ts=place.thread, **span):
+        async for message in api.paged(method, pause=0, channel=channel, ts=place.thread, **span):
             yield message
 
     async def show_working(self, place: Place, message_id: str) -> None:
