@@ -31,4 +31,5 @@ class Live(Struct, frozen=True):
     root_id: str
     thread_id: str | None
     delta: Delta
-    reply: int = 0  # Tells a task's replies apart, since a `step` can come after the next begins.
+    reply: int = 0  # Tells a task's replies apart.
+    after: int = 0  # The id of an event that it must not overtake.

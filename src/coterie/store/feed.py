@@ -22,7 +22,9 @@ class Feed:
 
     def __init__(self, db: Database, cursor: int) -> None:
         self.cursor = cursor
+        self.relay: Callable[[Live], None] | None = None  # To the feeds of other processes.
         self._db = db
+        self._held: list[Live] = []
         self._listeners: dict[str | None, list[Listener]] = {}
         self._stale = asyncio.Event()
         db.on_events(self._stale.set)
@@ -31,7 +33,19 @@ class Feed:
     def close(self) -> None:
         self._pumping.cancel()
 
-    def publish(self, news: News) -> None:
+    def publish(self, piece: Live) -> None:
+        if self.relay:
+            self.relay(piece)
+        self.receive(piece)
+
+    def receive(self, piece: Live) -> None:
+        """Events come the long way, through storage, so a piece waits for those before it."""
+        if piece.after > self.cursor:
+            self._held.append(piece)
+        else:
+            self._tell(piece)
+
+    def _tell(self, news: News) -> None:
         for topic in {None, news.task_id, news.root_id, news.thread_id}:
             for listener in tuple(self._listeners.get(topic, ())):
                 try:
@@ -87,7 +101,10 @@ class Feed:
                 continue
             for event in page:
                 self.cursor = event.id
-                self.publish(event)
+                self._tell(event)
+                held, self._held = self._held, []
+                for piece in held:
+                    self.receive(piece)
             if len(page) == PAGE:
                 self._stale.set()
                 await asyncio.sleep(0)

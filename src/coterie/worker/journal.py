@@ -16,7 +16,7 @@ from coterie.domain.models import Delta, Quote, Usage
 from coterie.domain.tasks import Ending, Interrupt, Outcome, Request, Task, Wait
 from coterie.domain.transcript import UNKNOWN, Progress, Transcript
 from coterie.store.database import T, Tx
-from coterie.store.events import emit
+from coterie.store.events import emit, latest_cursor
 from coterie.store.files import load_file, save_file
 from coterie.tasks import budget, leases, sessions
 from coterie.tasks.opening import open_task, task_id_for
@@ -51,6 +51,7 @@ class RunJournal:
         self._task = task
         self._unsynced: list[_Line | Usage] = []
         self._synced = 0
+        self._last_step = 0  # The id of its event.
         self._precious = False  # Something unsynced could not be worked out again after a crash.
         self._timer: asyncio.TimerHandle | None = None
         self._syncing: asyncio.Task[None] | None = None
@@ -63,8 +64,8 @@ class RunJournal:
         self._buffer(usage)
 
     def show(self, delta: Delta) -> None:
-        task, reply = self._task, self.progress.steps
-        self._core.feed.publish(Live(task.id, task.root_id, task.thread_id, delta, reply))
+        task, reply, after = self._task, self.progress.steps, self._last_step
+        self._core.feed.publish(Live(task.id, task.root_id, task.thread_id, delta, reply, after))
 
     async def sync(self) -> None:
         await self._write(lambda tx: None)
@@ -225,6 +226,11 @@ class RunJournal:
         if isinstance(item.entry, Assistant) and item.entry.calls:
             calls = [(call.name, call.arguments[:_SHOWN_ARGUMENTS]) for call in item.entry.calls]
             emit(tx, "step", {"calls": calls}, task)
+            tx.after(partial(self._stepped, latest_cursor(tx)))
+
+    def _stepped(self, event_id: int, committed: bool) -> None:
+        if committed:
+            self._last_step = event_id
 
     def _forget(self, written: int, committed: bool) -> None:
         if committed and written > self._synced:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from coterie.domain.events import Live
 from coterie.domain.ids import random_id
 from coterie.domain.models import Delta
-from coterie.store.feed import Feed, News
+from coterie.store.feed import Feed
 from coterie.store.postgres.database import PostgresDatabase
 
 _PART = 7900  # A payload must be under 8,000 bytes.
@@ -24,22 +24,19 @@ class LiveRelay:
         self._sender = random_id("p")
         self._outgoing: dict[str, list[Live]] = {}
         self._parts: list[str] = []
-        self._replaying = False
         db.on_broadcast = self._receive
 
-    def send(self, news: News) -> None:
-        """A listener for the whole feed."""
-        if isinstance(news, Live) and not self._replaying:
-            if not self._outgoing:
-                self._db.writer.broadcast(self._payloads)
-            self._outgoing.setdefault(news.task_id, []).append(news)
+    def send(self, piece: Live) -> None:
+        if not self._outgoing:
+            self._db.writer.broadcast(self._payloads)
+        self._outgoing.setdefault(piece.task_id, []).append(piece)
 
     def _payloads(self) -> list[str]:
         outgoing, self._outgoing = self._outgoing, {}
         joined = [
-            replace(pieces[0], delta=Delta(kind, "".join(piece.delta.text for piece in run)))
+            replace(blank, delta=Delta(blank.delta.kind, "".join(p.delta.text for p in run)))
             for pieces in outgoing.values()
-            for kind, run in groupby(pieces, lambda piece: piece.delta.kind)
+            for blank, run in groupby(pieces, lambda p: replace(p, delta=Delta(p.delta.kind)))
         ]
         text = base64.b64encode(msgspec.msgpack.encode(joined)).decode()
         parts = [text[start : start + _PART] for start in range(0, len(text), _PART)]
@@ -53,10 +50,6 @@ class LiveRelay:
         self._parts.append(part)
         if len(self._parts) < int(count):
             return
-        self._replaying = True
-        try:
-            data = base64.b64decode("".join(self._parts))
-            for piece in msgspec.msgpack.decode(data, type=list[Live]):
-                self._feed.publish(piece)
-        finally:
-            self._replaying = False
+        data = base64.b64decode("".join(self._parts))
+        for piece in msgspec.msgpack.decode(data, type=list[Live]):
+            self._feed.receive(piece)

@@ -34,8 +34,11 @@ class Membership:
         await self._db.write(self._queue.install)
         self._engine.observers.append(self._pins)
         self._engine.dispatcher = self._queue.offer
-        with feed.listening(None, LiveRelay(self._db, feed).send):
+        feed.relay = LiveRelay(self._db, feed).send
+        try:
             yield
+        finally:
+            feed.relay = None
 
     @contextlib.asynccontextmanager
     async def working(self, worker: Claimer) -> AsyncIterator[None]:
