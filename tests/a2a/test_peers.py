@@ -8,8 +8,10 @@ from coterie.actions import control
 from coterie.actions.approvals import answer, decide
 from coterie.actions.board import NewCard, comment, create_card
 from coterie.actions.card_edits import CardEdit, edit_card
+from coterie.app import doctor
 from coterie.config.edit import Secret, Set, edit
 from coterie.domain.tasks import Reason
+from coterie.protocols.a2a.remote import Remote
 from coterie.queries.a2a import MAX_HOPS
 from coterie.tasks.rows import select_tasks
 from tests.fakes.a2a_agent import remote_agent
@@ -33,6 +35,11 @@ DELEGATES = using("delegate", task="Count", agent="lab")
 
 async def tasks(team, where):
     return await team.core.db.read(lambda db: select_tasks(db, f"{where} ORDER BY seq"))
+
+
+async def steers(team):
+    sql = "SELECT text FROM messages WHERE kind = 'steer'"
+    return await team.core.db.read(lambda db: db.column(sql))
 
 
 async def waiting_on_peer(team):
@@ -80,10 +87,72 @@ async def test_a_card_takes_the_results_it_waited_for_and_later_comments(pair):
     card = await create_card(home.core, NewCard(title="Write", assignee="lab", after=[first.id]))
     await gate.reached()
     await comment(home.core, card.id, "Shorter")
+    await eventually(lambda: steers(lab))
     gate.release()
     assert (await home.settled(card.id)).outcome.text == "Draft 2"
-    one, two = await tasks(lab, "1 = 1")
-    assert "The figures" in one.brief and two.brief.endswith("Shorter")
+    (only,) = await tasks(lab, "1 = 1")
+    assert "The figures" in only.brief and "Shorter" in lab.fake.requests[-1].last_user
+
+
+async def test_steering_that_comes_too_late_for_a_coterie_starts_its_next_task(pair, monkeypatch):
+    gate, send = Gate(), Remote.send
+    home, lab = await pair(lambda s: "ok", lambda s: Reply(f"Draft {len(s.user_texts)}", hold=gate))
+
+    async def slowly(remote, message):
+        if message.task_id:
+            gate.release()
+            await lab.settled(message.task_id)
+        return await send(remote, message)
+
+    monkeypatch.setattr(Remote, "send", slowly)
+    card = await create_card(home.core, NewCard(title="Write", assignee="lab"))
+    await gate.reached()
+    await comment(home.core, card.id, "Shorter")
+    assert (await home.settled(card.id)).outcome.text == "Draft 2"
+    _, second = await tasks(lab, "1 = 1")
+    assert second.brief.endswith("Shorter") and not await steers(lab)
+
+
+async def test_another_kind_of_agent_is_steered_once_it_has_finished(start):
+    go = asyncio.Event()
+
+    async def script(text, updater):
+        await updater.start_work()
+        await go.wait()
+        await updater.complete(updater.new_agent_message([a2a.Part(text=f"Did {text}")]))
+
+    async with remote_agent(script) as agent:
+        home = await start(a2a={"peers": {"lab": {"url": agent.url}}})
+        card = await create_card(home.core, NewCard(title="Write", assignee="lab"))
+        await waiting_on_peer(home)
+        await comment(home.core, card.id, "Shorter")
+        epoch = (await home.task(card.id)).epoch
+        await eventually(lambda: tasks(home, f"epoch > {epoch} AND status = 'waiting'"))
+        assert len(agent.heard) == 1
+        go.set()
+        assert (await home.settled(card.id)).outcome.text.endswith("Shorter")
+
+
+async def test_a_coteries_json_answer_arrives_as_it_was_written(pair):
+    written = '{"z": 1.0,\n "a": []}'
+    home, _ = await pair(DELEGATES, lambda seen: written)
+    assert (await home.ask("Go")).outcome.text == written
+
+
+async def test_doctor_tries_each_peer_and_its_token(pair):
+    async def found(check):
+        return [(f.verdict, f.text) async for f in doctor.examine(home.core.settings, [check])]
+
+    home, lab = await pair(DELEGATES, lambda seen: "42")
+    assert await found(doctor.peers) == [("ok", "lab answered, as Coterie.")]
+    await edit(home.core.settings, Secret("LAB_TOKEN", "not-the-right-token"))
+    ((verdict, text),) = await found(doctor.peers)
+    assert verdict == "problem" and "HTTP 401" in text
+    await lab.stop()
+    assert "Cannot connect to lab" in (await found(doctor.peers))[0][1]
+    await edit(home.core.settings, Set(("a2a", "peers", "lab", "token_env"), "UNSET_TOKEN"))
+    assert "UNSET_TOKEN is not set" in (await found(doctor.keys))[-1][1]
+    assert not lab.fake.requests
 
 
 async def test_an_agent_files_a_card_for_a_peer(pair):

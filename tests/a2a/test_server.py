@@ -7,11 +7,12 @@ import pytest
 from a2a import types as a2a
 from a2a.utils import errors
 from aiohttp import web
+from google.protobuf.json_format import MessageToDict
 
 from coterie.actions.access import revoke_token
 from coterie.actions.approvals import decide
 from coterie.config.edit import Set, edit
-from coterie.protocols.a2a.parts import HOPS_KEY
+from coterie.protocols.a2a.parts import HOPS_KEY, STEER_KEY, data_part
 from tests.fakes.provider import Gate, HttpError, Reply, call, in_order
 from tests.support.a2a import State, answer_of, message, token_for
 from tests.support.clock import FakeClock
@@ -291,3 +292,45 @@ async def test_a_full_queue_answers_429(start, visit):
     with pytest.raises(errors.A2AError, match="429"):
         await guest.send("Three", return_immediately=True)
     gate.release()
+
+
+@DIALECTS
+async def test_a_json_answer_is_a_data_part_for_callers_that_accept_one(start, visit, dialect):
+    value = {"id": 42, "tags": ["é", None, True], "deep": json.loads("[" * 23 + "]" * 23)}
+    guest = await visit(await start(lambda seen: json.dumps(value)), *dialect)
+    (part,) = (await guest.send("Go")).artifacts[0].parts
+    assert MessageToDict(part.data) == value
+    *_, last = [
+        e.artifact_update async for e in guest.stream("Go") if e.HasField("artifact_update")
+    ]
+    assert not last.append and MessageToDict(last.artifact.parts[0].data) == value
+    plain = await guest.send("Go", accepted_output_modes=["text/plain"])
+    assert answer_of(await guest.get(plain.id)) == [json.dumps(value)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "[1]",
+        "{a}",
+        '{"a": 1} Done',
+        '{"id": 9007199254740993}',
+        '{"a": NaN}',
+        '{"a": 1e999}',
+        '{"a": "\\ud800"}',
+        '{"a":' * 25 + "1" + "}" * 25,
+        '{"a":' * 9000 + "1" + "}" * 9000,
+    ],
+    ids=lambda text: text[:20],
+)
+def test_what_a_data_part_would_change_stays_text(text):
+    assert data_part(text) is None
+
+
+async def test_a_message_marked_as_steering_answers_no_question(start, visit):
+    team = await start(lambda seen: "Noted" if "Hurry" in seen.raw.decode() else asks(seen))
+    guest = await visit(team)
+    task = await guest.send("Paint it")
+    await guest.send(message("Hurry", task_id=task.id, metadata={STEER_KEY: True}))
+    assert len(await team.inbox()) == 1
+    assert answer_of(await guest.send(message("blue", task_id=task.id))) == ["Noted"]

@@ -22,6 +22,7 @@ from coterie.queries.a2a import (
     HOPS,
     KIND,
     MAX_HOPS,
+    TEXT_ONLY,
     Standing,
     State,
     Webhook,
@@ -47,6 +48,8 @@ class Incoming(Struct, frozen=True, kw_only=True):
     context: str = ""
     task_id: str = ""
     hops: int = 1
+    text_only: bool = False
+    steers: bool = False  # Even if a question is open.
 
 
 def destination(caller: Caller, message: Incoming) -> str:
@@ -161,11 +164,12 @@ def _start(tx: Tx, caller: Caller, key: str, message: Incoming, spec: Spec) -> s
     context = message.context or derived_id("c", key)
     thread = ensure_thread(tx, f"a2a:{caller.own(context)}")
     files = tuple(save_file(tx, file) for file in message.files)
+    labels = {HOPS: str(message.hops)} | ({TEXT_ONLY: ""} if message.text_only else {})
     request = Request(
         to=message.agent,
         brief=message.text,
         kind=KIND,
-        spec=replace(spec, files=files, labels={HOPS: str(message.hops)}),
+        spec=replace(spec, files=files, labels=labels),
         session=session_in(thread, message.agent),
         thread=thread.id,
         replies=True,
@@ -185,17 +189,18 @@ def _continue(tx: Tx, core: Core, caller: Caller, key: str, message: Incoming) -
     """The message answers the open question, or else steers. It can never decide an approval."""
     standing = own_standing(tx, caller.member, message.task_id)
     _check_continuation(standing, message)
-    task = get_task(tx, standing.question or standing.id)
+    question = None if message.steers else standing.question
+    task = get_task(tx, question or standing.id)
     refuse_if_archived(tx, core.config, task)
     if task.status.settled:
         refuse_overload(tx, core.config)
     post(
         *(tx, key, task.thread_id or "", caller.member, message.text),
-        kind="answer" if standing.question else "steer",
+        kind="answer" if question else "steer",
         task_id=task.id,
         tainted=True,
     )
-    if standing.question:
+    if question:
         settle(tx, task.id, Outcome(Ending.ANSWERED, message.text, tainted=True))
     else:
         reopening.steer(tx, task, User(message.text, origin="steer", tainted=True))

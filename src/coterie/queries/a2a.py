@@ -13,6 +13,7 @@ from coterie.tasks.rows import get_task, select_tasks
 KIND = "a2a"  # Of the task, and of the event that tells of a new `Standing`.
 HOPS = "hops"  # The label that counts the servers that a request has been handed to.
 MAX_HOPS = 5
+TEXT_ONLY = "text_only"  # The label of a request whose caller accepts no JSON.
 
 State = Literal["submitted", "working", "input_required", "completed", "failed", "canceled"]
 ENDED = ("completed", "failed", "canceled")
@@ -117,3 +118,7 @@ def webhooks(db: Reader, task_id: str) -> list[Webhook]:
 
 def hops_of(db: Reader, task: Task) -> int:
     return int(get_task(db, task.root_id).spec.labels.get(HOPS, 0))
+
+
+def takes_data(db: Reader, task: Task) -> bool:
+    return TEXT_ONLY not in get_task(db, task.root_id).spec.labels

@@ -15,7 +15,7 @@ from coterie.domain.errors import Invalid
 
 
 @click.command("doctor")
-@click.option("--online", is_flag=True, help="Also send each model one short request.")
+@click.option("--online", is_flag=True, help="Also try each model and each A2A peer.")
 @json_option
 def command(online: bool, as_json: bool) -> None:
     """Check the config, keys, sandbox, programs, database and server.
@@ -23,6 +23,7 @@ def command(online: bool, as_json: bool) -> None:
     Exits 2 if the config cannot be read, and 1 for any other problem. A warning exits 0.
     """
     findings: list[doctor.Finding] = []
+    checks = [*doctor.CHECKS, *(doctor.ONLINE_CHECKS if online else ())]
 
     def report(finding: doctor.Finding) -> None:
         findings.append(finding)
@@ -36,7 +37,7 @@ def command(online: bool, as_json: bool) -> None:
         except Invalid as error:
             report(doctor.Finding("config", "problem", str(error)))
             return 2
-        async for finding in doctor.examine(settings, [*doctor.CHECKS, *[doctor.models] * online]):
+        async for finding in doctor.examine(settings, checks):
             report(finding)
         return int(any(finding.verdict == "problem" for finding in findings))
 

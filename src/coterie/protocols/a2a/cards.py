@@ -12,7 +12,7 @@ from coterie.domain.callers import Caller
 from coterie.domain.errors import Forbidden, Invalid
 from coterie.domain.names import suggest
 from coterie.domain.settings import AgentSettings, Config
-from coterie.protocols.a2a.parts import BINDINGS, EXTENSION, HOPS_KEY, MEDIA_TYPES
+from coterie.protocols.a2a.parts import BINDINGS, EXTENSION, HOPS_KEY, JSON, MEDIA_TYPES, STEER_KEY
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +56,10 @@ def card_for(door: Door) -> a2a.AgentCard:
     team = "A team of agents. To choose one, set a message's metadata.agent to a skill's id."
     extension = a2a.AgentExtension(
         uri=EXTENSION,
-        description=f"A repeated messageId starts nothing. metadata['{HOPS_KEY}'] counts hops.",
+        description=(
+            f"A repeated messageId starts nothing. metadata['{HOPS_KEY}'] counts hops. "
+            f"With metadata['{STEER_KEY}'], a message to a task steers it and answers no question."
+        ),
     )
     bearer = a2a.HTTPAuthSecurityScheme(scheme="bearer", description="From `coterie tokens`.")
     return a2a.AgentCard(
@@ -77,7 +80,7 @@ def card_for(door: Door) -> a2a.AgentCard:
         security_schemes={"token": a2a.SecurityScheme(http_auth_security_scheme=bearer)},
         security_requirements=[a2a.SecurityRequirement(schemes={"token": a2a.StringList()})],
         default_input_modes=MEDIA_TYPES,
-        default_output_modes=["text/plain"],
+        default_output_modes=["text/plain", JSON],
         skills=skills,
     )
 

@@ -25,7 +25,14 @@ from coterie.domain.errors import (
 )
 from coterie.protocols.a2a import streams, webhooks
 from coterie.protocols.a2a.cards import Door, card_for
-from coterie.protocols.a2a.parts import HOPS_KEY, MEDIA_TYPES, media_type_of, read_parts
+from coterie.protocols.a2a.parts import (
+    HOPS_KEY,
+    JSON,
+    MEDIA_TYPES,
+    STEER_KEY,
+    media_type_of,
+    read_parts,
+)
 from coterie.protocols.a2a.views import task_view
 from coterie.queries import a2a as records
 from coterie.queries.a2a import ENDED, Search, own_standing
@@ -223,6 +230,7 @@ def _incoming(params: a2a.SendMessageRequest, door: Door) -> Incoming:
     if not isinstance(hops, int | float) or hops < 1:
         raise Invalid(f"metadata['{HOPS_KEY}'] is a number from 1. Correct it, or leave it out.")
     text, files = read_parts(message.parts)
+    accepted = set(params.configuration.accepted_output_modes)
     return Incoming(
         name=message.message_id,
         text=text,
@@ -231,6 +239,8 @@ def _incoming(params: a2a.SendMessageRequest, door: Door) -> Incoming:
         context=message.context_id,
         task_id=message.task_id,
         hops=int(min(hops, 10**6)),
+        text_only=bool(accepted) and not accepted & {JSON, "application/*", "*/*"},
+        steers=metadata.get(STEER_KEY) is True,
     )
 
 

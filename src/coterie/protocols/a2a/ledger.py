@@ -21,6 +21,7 @@ class Letter(Struct, frozen=True):
     with_files: bool
     context: str
     question: str  # The one that it answers.
+    steers: bool = False  # It goes to a task that is under way.
 
 
 class Ledger:

@@ -3,17 +3,20 @@
 import json
 from collections.abc import Iterable
 
+import msgspec
 from a2a import types as a2a
-from google.protobuf.json_format import MessageToDict
+from google.protobuf.json_format import MessageToDict, ParseDict
 
 from coterie.domain.files import File
 
 BINDINGS = ("JSONRPC", "HTTP+JSON")
 EXTENSION = "urn:coterie:a2a:1"
 HOPS_KEY = f"{EXTENSION}/hops"
+STEER_KEY = f"{EXTENSION}/steer"
+JSON = "application/json"
 MEDIA_TYPES = (
     "text/plain",
-    "application/json",
+    JSON,
     "application/xml",
     "application/yaml",
     "application/pdf",
@@ -22,6 +25,8 @@ MEDIA_TYPES = (
     "image/gif",
     "image/webp",
 )
+_MAX_DATA_CHARACTERS = 100_000  # Protobuf builds a value a field at a time.
+_MAX_DATA_DEPTH = 24  # Each level is three of the hundred that protobuf's parsers allow.
 
 
 def media_type_of(part: a2a.Part) -> str:
@@ -43,6 +48,24 @@ def read_parts(parts: Iterable[a2a.Part], between: str = "\n\n") -> tuple[str, t
                 media_type = media_type_of(part) or "application/octet-stream"
                 files.append(File(part.filename[:255] or "file", media_type, part.raw))
     return between.join(texts), tuple(files)
+
+
+def data_part(text: str) -> a2a.Part | None:
+    """None unless the text is one JSON object that a data part carries unchanged."""
+    if len(text) > _MAX_DATA_CHARACTERS or not text.lstrip().startswith("{"):
+        return None
+    try:
+        value = msgspec.json.decode(text)
+    except (ValueError, RecursionError):
+        return None
+    return ParseDict({"data": value, "mediaType": JSON}, a2a.Part()) if _fits(value, 0) else None
+
+
+def _fits(value: object, depth: int) -> bool:
+    if isinstance(value, dict | list):
+        inner = value.values() if isinstance(value, dict) else value
+        return depth < _MAX_DATA_DEPTH and all(_fits(each, depth + 1) for each in inner)
+    return not isinstance(value, int) or abs(value) <= 2**53
 
 
 def file_part(file: File) -> a2a.Part:

@@ -35,6 +35,10 @@ class Unconfirmed(Unreachable):
     """The request may have arrived."""
 
 
+class Refused(RemoteError):
+    """The peer read the request, and did not take it."""
+
+
 class Gone(RemoteError):
     """The peer has no such task, or it is past changing."""
 
@@ -104,6 +108,8 @@ class Remote:
         try:
             with self._explained():
                 request = a2a.SendMessageRequest(message=message)
+                if self.repeatable:  # A Coterie then sends its answer exactly as it was written.
+                    request.configuration.accepted_output_modes.append("text/plain")
                 (reply,) = [each async for each in self._client.send_message(request)]
         finally:
             self._transport.seconds = _SECONDS
@@ -112,6 +118,11 @@ class Remote:
     async def get(self, task_id: str) -> a2a.Task:
         with self._explained():
             return await self._client.get_task(a2a.GetTaskRequest(id=task_id, history_length=1))
+
+    async def check_token(self) -> None:
+        """Cards are public, so this asks for a task that cannot exist."""
+        with contextlib.suppress(Gone, Refused):
+            await self.get("none")
 
     async def cancel(self, task_id: str) -> None:
         with contextlib.suppress(Gone), self._explained():
@@ -127,7 +138,7 @@ class Remote:
         except (errors.TaskNotFoundError, errors.TaskNotCancelableError) as error:
             raise Gone(f"{name} no longer has the task: {str(error)[:500]}") from None
         except errors.A2AError as error:
-            raise RemoteError(f"{name} refused: {str(error)[:2000]}") from None
+            raise Refused(f"{name} refused: {str(error)[:2000]}") from None
         except (ParseError, ValueError, TypeError, KeyError, AttributeError) as error:
             raise RemoteError(f"{name} did not answer in A2A: {str(error)[:500]}") from None
 

@@ -16,8 +16,8 @@ from coterie.domain.callers import Caller, caller_of
 from coterie.domain.errors import NotFound
 from coterie.protocols.a2a.cards import Door, card_for, door_for
 from coterie.protocols.a2a.handler import DOOR, REFUSALS, Handler
+from coterie.protocols.a2a.parts import JSON
 
-_JSON = "application/json"
 _RPC_PATHS = ("/a2a", "/a2a/", "/a2a/{agent}", "/a2a/{agent}/")
 
 
@@ -66,9 +66,9 @@ class Server:
 
 
 async def _answer(route: Route, request: Request) -> Response:
-    sent = request.headers.get("content-type", _JSON).partition(";")[0].strip().lower()
-    if request.method == "POST" and sent not in (_JSON, A2A_JSON_MEDIA_TYPE):
-        error = ContentTypeNotSupportedError(f"Send the request with Content-Type: {_JSON}.")
+    sent = request.headers.get("content-type", JSON).partition(";")[0].strip().lower()
+    if request.method == "POST" and sent not in (JSON, A2A_JSON_MEDIA_TYPE):
+        error = ContentTypeNotSupportedError(f"Send the request with Content-Type: {JSON}.")
         if route.path in _RPC_PATHS:
             return JSONResponse(build_error_response(None, error))
         return JSONResponse(
@@ -81,5 +81,5 @@ async def _answer(route: Route, request: Request) -> Response:
     # Not every client knows the protocol's own media type, so it goes only to those that name it.
     named = A2A_JSON_MEDIA_TYPE in sent + request.headers.get("accept", "")
     if response.media_type == A2A_JSON_MEDIA_TYPE and not named:
-        response.headers["content-type"] = _JSON
+        response.headers["content-type"] = JSON
     return response

@@ -3,8 +3,8 @@
 from a2a import types as a2a
 
 from coterie.domain.tasks import Status, Task
-from coterie.protocols.a2a.parts import file_part
-from coterie.queries.a2a import Standing, answers, history
+from coterie.protocols.a2a.parts import data_part, file_part
+from coterie.queries.a2a import Standing, answers, history, takes_data
 from coterie.store.database import Reader
 from coterie.store.files import load_file
 
@@ -37,7 +37,9 @@ def artifacts_of(db: Reader, task_id: str) -> list[a2a.Artifact]:
 
 def _artifact(db: Reader, task: Task) -> a2a.Artifact:
     assert task.outcome
-    text = [a2a.Part(text=task.outcome.text)] if task.outcome.text else []
+    data = data_part(task.outcome.text)
+    part = data if data and takes_data(db, task) else a2a.Part(text=task.outcome.text)
+    text = [part] if task.outcome.text else []
     return a2a.Artifact(
         artifact_id=task.id,
         name="answer" if task.status is Status.DONE else "partial",

@@ -17,9 +17,9 @@ from coterie.protocols.a2a import ledger
 from coterie.protocols.a2a.consent import obstacle
 from coterie.protocols.a2a.errands import Unreachable
 from coterie.protocols.a2a.ledger import CONTEXT, Ledger, Letter
-from coterie.protocols.a2a.parts import HOPS_KEY, file_part, read_parts
+from coterie.protocols.a2a.parts import HOPS_KEY, STEER_KEY, file_part, read_parts
 from coterie.protocols.a2a.peers import locate
-from coterie.protocols.a2a.remote import Remote, Unconfirmed, connect
+from coterie.protocols.a2a.remote import Refused, Remote, Unconfirmed, connect
 from coterie.queries.a2a import MAX_HOPS, hops_of
 from coterie.queries.board import CARD
 from coterie.tasks.sessions import entries_of
@@ -88,8 +88,11 @@ class Visit:
         else:
             return Outcome(Ending.ANSWERED, self._journal.progress.last_text, tainted=True)
         self._set_silent_since("")
+        may_steer = remote.repeatable
         while True:
             step = await self._react(reply)
+            if step is None and may_steer and book.unsent:
+                may_steer, step = False, await self._steering()
             if isinstance(step, Letter):
                 reply = await self._send(remote, step)
             elif step:
@@ -119,6 +122,13 @@ class Visit:
             if question != self._ledger.answered:
                 return await self._pass_on(question, note or "It needs more input.")
         return None
+
+    async def _steering(self) -> Letter | Wait | None:
+        """Being denied leave does not end the peer's work: it is told once that has finished."""
+        stopped = await self._consent()
+        if isinstance(stopped, Outcome):
+            return None
+        return stopped or replace(self._letter(), steers=True)
 
     async def _finish(self, text: str, files: tuple[File, ...]) -> Letter | Outcome | Wait:
         """Instructions that came meanwhile go now, as the next task of the same conversation."""
@@ -192,6 +202,12 @@ class Visit:
             if first_try:
                 self._record(ledger.not_sent())
             raise
+        except Refused:
+            if not letter.steers:
+                raise
+            # Its task ended meanwhile, so the instructions will start the next one.
+            self._record(ledger.not_sent())
+            return await remote.get(self._ledger.remote_id)
         if reply.context_id and reply.context_id != letter.context:
             self._record(Marker(CONTEXT, reply.context_id))
         self._record(ledger.sent(reply.id if isinstance(reply, a2a.Task) else ""))
@@ -222,13 +238,14 @@ class Visit:
     async def _message(self, letter: Letter) -> a2a.Message:
         attached = self._task.spec.files if letter.with_files else ()
         files = [file_part(await self._journal.load(file.id)) for file in attached]
+        continues = letter.question or letter.steers
         return a2a.Message(
             message_id=letter.id,
-            context_id="" if letter.question else letter.context,
-            task_id=self._ledger.remote_id if letter.question else "",
+            context_id="" if continues else letter.context,
+            task_id=self._ledger.remote_id if continues else "",
             role=a2a.Role.ROLE_USER,
             parts=[a2a.Part(text=letter.text), *files],
-            metadata={HOPS_KEY: self._hops + 1},
+            metadata={HOPS_KEY: self._hops + 1} | ({STEER_KEY: True} if letter.steers else {}),
         )
 
     def _wait_out(self, error: Unreachable) -> Outcome | Wait:
