@@ -4,8 +4,8 @@ import os
 import re
 import sys
 import time
-from collections.abc import Iterable
-from functools import cached_property, lru_cache
+from collections.abc import Callable, Iterable
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 
 from coterie.domain.home import Home
@@ -114,17 +114,19 @@ def places_of(seat: Seat) -> Places:
     # Resolving the paths costs more than reading a small file, so it is done once a second.
     agent, linked = seat.agent.name, seat.task.spec.grant.linked
     user = os.path.expanduser("~")
-    return _places(seat.home, agent, seat.workspace, linked, user, int(time.monotonic()))
+    return _places_during(int(time.monotonic()))(seat.home, agent, seat.workspace, linked, user)
 
 
 def real(path: Path | str) -> Path:
     return Path(os.path.realpath(path))
 
 
-@lru_cache(maxsize=64)
-def _places(
-    home: Home, agent: str, workspace: Path, linked: tuple[str, ...], user: str, second: int
-) -> Places:
+@lru_cache(maxsize=1)  # What an earlier second resolved is never used again.
+def _places_during(second: int) -> Callable[..., Places]:
+    return cache(_places)
+
+
+def _places(home: Home, agent: str, workspace: Path, linked: tuple[str, ...], user: str) -> Places:
     return Places(home, agent, (workspace, *map(Path, linked)), Path(user))
 
 
