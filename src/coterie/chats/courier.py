@@ -20,7 +20,6 @@ from coterie.chats import outbox
 from coterie.chats.connector import Button, Connector, NotSent, Part, Place, Refused, Unconfirmed
 from coterie.chats.listening import describe
 from coterie.chats.outbox import Delivery
-from coterie.chats.pacing import backoff
 from coterie.chats.requests import present
 from coterie.domain.clock import Clock
 from coterie.domain.errors import LeaseLost, NotFound, Unavailable
@@ -28,6 +27,7 @@ from coterie.domain.files import FileRef
 from coterie.domain.threads import RUNTIME, Post
 from coterie.store.database import Database, Reader
 from coterie.store.files import load_file
+from coterie.system.background import backoff
 from coterie.threads.messages import find_post, post
 
 log = logging.getLogger(__name__)

@@ -19,7 +19,6 @@ from coterie.chats.connector import (
     Refused,
 )
 from coterie.chats.listening import describe
-from coterie.chats.pacing import backoff
 from coterie.chats.progress import MESSAGE_LABEL
 from coterie.domain.entries import User
 from coterie.domain.errors import Conflict, CoterieError, Unavailable
@@ -27,6 +26,7 @@ from coterie.domain.files import File
 from coterie.domain.threads import RUNTIME, Thread
 from coterie.queries.routing import route
 from coterie.store.database import Reader, Tx
+from coterie.system.background import backoff
 from coterie.tasks.sessions import leave_note
 from coterie.threads.messages import find_post, post, post_id_for
 from coterie.threads.targets import Target, learn_conversation, thread_at

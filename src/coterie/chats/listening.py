@@ -5,9 +5,9 @@ from collections.abc import Awaitable, Callable
 from typing import NoReturn, ParamSpec
 
 from coterie.chats.connector import Connector, Incoming, NotSent
-from coterie.chats.pacing import backoff
 from coterie.domain.clock import Clock
 from coterie.domain.errors import CoterieError
+from coterie.system.background import backoff
 
 log = logging.getLogger(__name__)
 

@@ -1,15 +1,8 @@
-"""Rate limits and back-off."""
+"""Rate limits."""
 
 from collections import OrderedDict, deque
 
 from coterie.domain.clock import Clock
-
-_LONGEST_PAUSE = 60.0
-
-
-def backoff(failures: int) -> float:
-    """Seconds to wait after this many failures in a row."""
-    return min(2.0 ** min(failures - 1, 10), _LONGEST_PAUSE)
 
 
 class RateLimit:

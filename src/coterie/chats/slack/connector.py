@@ -33,6 +33,7 @@ from coterie.chats.slack.missed import NEW, OLD_THREADS, Sweep, missed_events
 from coterie.chats.splitting import split
 from coterie.domain.files import File
 from coterie.domain.settings import ChannelSettings
+from coterie.system.background import stop_all
 
 log = logging.getLogger(__name__)
 
@@ -112,8 +113,7 @@ class Slack(Connector):
                     catching_up.result()
         finally:
             if catching_up:
-                catching_up.cancel()
-                await asyncio.gather(catching_up, return_exceptions=True)
+                await stop_all([catching_up])
         raise NotSent("Slack closed the connection.")
 
     async def _identify(self) -> PlatformError | None:
