@@ -1,12 +1,14 @@
-"""Each case has a process of its own, since the tests have imported the SDKs whole."""
+"""How the SDKs load. That takes a new process, since the tests have imported them whole."""
 
 import subprocess
 import sys
+from importlib.machinery import ModuleSpec
+from importlib.util import module_from_spec
 
 import pytest
 
 from tests.fakes.provider import FakeProvider, HttpError, in_order
-from tests.support.team import write_home
+from tests.support.team import running, write_home
 
 _TURNS = """
 import asyncio, os, sys
@@ -52,3 +54,17 @@ def test_answers_and_errors_need_little_of_the_sdk(tmp_path, sdk, most_modules):
 @pytest.mark.parametrize("names", [("openai", "AsyncOpenAI"), ("anthropic", "AsyncAnthropic")])
 def test_a_plugin_can_still_use_all_of_it(names):
     python(_EVERYTHING, *names)
+
+
+@pytest.mark.parametrize("wire", ["openai", "anthropic"])
+async def test_a_call_survives_another_thread_being_halfway_through_httpx(
+    tmp_path, monkeypatch, wire
+):
+    async with running(tmp_path, lambda seen: "Hello", wire=wire) as team:
+        await team.ask("Load the SDK")
+        half = module_from_spec(ModuleSpec("httpx", None))
+        half.__spec__._initializing = True
+        monkeypatch.setitem(sys.modules, "httpx", half)
+        outcome = (await team.ask("Again")).outcome
+        monkeypatch.undo()
+        assert outcome.text == "Hello", outcome

@@ -1,5 +1,7 @@
 """Sets up an official SDK's client for one endpoint."""
 
+import sys
+from types import ModuleType
 from typing import Any
 
 import httpx2
@@ -28,6 +30,7 @@ def make_client(sdk: Any, endpoint: Endpoint) -> Any:
     else:
         vendor = "openai"
         root = endpoint.base_url.removesuffix("/v1" if endpoint.wire == "ollama" else "")
+        sdk._httpx2._loaded_legacy_httpx = _httpx_if_whole
         client = sdk.AsyncOpenAI(base_url=root, **options)
     if not endpoint.preset or endpoint.preset.catalog != vendor:
         # The SDKs fill these from the environment, and they are meant for the vendor alone.
@@ -35,6 +38,12 @@ def make_client(sdk: Any, endpoint: Endpoint) -> Any:
         client._custom_headers = {}
     _reuse_request_head(client)
     return client
+
+
+def _httpx_if_whole() -> ModuleType | None:
+    """The SDK looks into `httpx` on each call, and fails if a thread is just then importing it."""
+    module = sys.modules.get("httpx")
+    return None if module is None or getattr(module.__spec__, "_initializing", False) else module
 
 
 def _reuse_request_head(client: Any) -> None:
