@@ -17,6 +17,7 @@ from coterie.teamtools.memory import MemoryTools
 from coterie.teamtools.schedules import ScheduleTools
 from coterie.tools.browser.toolset import BrowserTools
 from coterie.tools.core import LocalTools
+from coterie.tools.files.attaching import AttachTools
 from coterie.tools.mcp.servers import McpServers
 from coterie.tools.skills.toolset import SkillTools
 from coterie.tools.web.toolset import WebTools
@@ -46,6 +47,7 @@ class Toolsets:
         # These offer their tools wherever they can work, without being listed in the config.
         self._by_situation: list[Toolset] = [
             AskTools(),
+            AttachTools(),
             CardTools(core.db),
             HomeTools(core.db),
             ContextTools(

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from coterie.domain.approvals import Approval
-from coterie.domain.files import File
+from coterie.domain.files import File, FileRef
 
 
 class ToolCall(Struct, frozen=True):
@@ -46,6 +46,7 @@ class ToolResult(_Entry, frozen=True):
     outside: bool = False  # Outside text itself, rather than an agent's account of it.
     stored: str = ""  # The id of the whole output, when `text` is an excerpt.
     by_person: bool = False  # A person's answer to a question.
+    attachment: FileRef | None = None  # It goes to the requester with the answer.
 
 
 Message = User | Assistant | ToolResult

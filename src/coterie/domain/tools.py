@@ -55,6 +55,7 @@ class Output(Struct, frozen=True):
     files: tuple[File, ...] = ()
     outside: bool = False  # It holds text from the web or another system, which taints.
     tainted: bool = False  # It holds what a tainted task wrote.
+    attachment: File | None = None  # For the requester, where `files` are for the model.
 
 
 @dataclass(frozen=True, slots=True)

@@ -17,6 +17,7 @@ from coterie.domain.entries import (
     ToolResult,
     User,
 )
+from coterie.domain.files import FileRef
 from coterie.domain.tasks import Ending, Outcome
 
 PENDING = "Still pending. Its outcome will arrive in a later message; do not repeat the call."
@@ -186,6 +187,7 @@ class Progress:
         self.repeats = 0  # Replies in a row that made the same calls and got the same results.
         self.failing = False  # Every call of the latest reply failed.
         self.cut_short = 0  # Replies in a row that stopped at the output limit.
+        self.attachments: dict[str, FileRef] = {}  # By name: a later version replaces one.
         self.steps = 0  # Replies ever, retries included, which makes a call's key unique.
         self.step_of: dict[str, int] = {}  # The reply that made each call.
         self._step: dict[str, tuple[str, ...]] = {}
@@ -236,6 +238,8 @@ class Progress:
         return None
 
     def _finish(self, result: ToolResult) -> None:
+        if result.attachment:
+            self.attachments[result.attachment.name] = result.attachment
         call = self.open.pop(result.call_id, None)
         self.started.discard(result.call_id)
         self.asked.pop(result.call_id, None)

@@ -267,7 +267,8 @@ class CallRunner:
         text = self._seat.settings.secrets.redact(output.text)
         text, stored = await fit(text or "(no output)", self._limit, self._journal)
         tainted = output.tainted or output.outside
-        marks = (tainted, output.outside, stored, by_person)
+        attachment = await self._journal.store(output.attachment) if output.attachment else None
+        marks = (tainted, output.outside, stored, by_person, attachment)
         result = ToolResult(call.id, text, output.error, output.files, *marks)
         self._journal.record(result)
         return result

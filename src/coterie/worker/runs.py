@@ -103,4 +103,5 @@ class Runner:
             text=redact(result.text),
             error=redact(result.error),
             tainted=result.tainted or journal.transcript.tainted,
+            files=(*result.files, *journal.progress.attachments.values()),
         )

@@ -34,20 +34,20 @@ class FileTools:
         self._turns: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
 
     def _reading(self, call: Call, path: str, **_: object) -> Intent:
-        return _intent(call, "read_file", Risk.READ, path)
+        return intent_for(call, "read_file", Risk.READ, path)
 
     def _grepping(self, call: Call, path: str, **_: object) -> Intent:
-        return _intent(call, "grep", Risk.READ, path)
+        return intent_for(call, "grep", Risk.READ, path)
 
     def _globbing(self, call: Call, pattern: str, path: str) -> Intent:
-        return _intent(call, "glob", Risk.READ, _split_glob(pattern, path)[0])
+        return intent_for(call, "glob", Risk.READ, _split_glob(pattern, path)[0])
 
     def _writing(self, call: Call, path: str, content: str) -> Intent:
         def versions(target: Path) -> tuple[str, str]:
             before = editing.load_or_empty(target)
             return before, editing.rewritten(before, content)
 
-        return _with_diff(_intent(call, "write_file", Risk.WRITE, path), call, versions)
+        return _with_diff(intent_for(call, "write_file", Risk.WRITE, path), call, versions)
 
     def _editing(self, call: Call, path: str, old: str, new: str, all: bool) -> Intent:
         def versions(target: Path) -> tuple[str, str]:
@@ -57,14 +57,14 @@ class FileTools:
             before = editing.load(target)
             return before, editing.edited(before, old, new, all)[0]
 
-        return _with_diff(_intent(call, "edit_file", Risk.WRITE, path), call, versions)
+        return _with_diff(intent_for(call, "edit_file", Risk.WRITE, path), call, versions)
 
     @tool(Risk.READ, _reading)
     async def read_file(
         self, call: Call, path: str, offset: int = 1, limit: int | None = None
     ) -> Returned:
         """Read a text file, image or PDF. offset and limit count lines."""
-        return await read(_cleared(self._reading(call, path), call), offset, limit)
+        return await read(cleared(self._reading(call, path), call), offset, limit)
 
     @tool(Risk.WRITE, _writing)
     async def write_file(self, call: Call, path: str, content: str) -> Returned:
@@ -81,7 +81,7 @@ class FileTools:
             replace_file(target, data)
             return f"Wrote {len(data):,} bytes to {path}."
 
-        target = _cleared(_intent(call, "write_file", Risk.WRITE, path), call)
+        target = cleared(intent_for(call, "write_file", Risk.WRITE, path), call)
         return await self._in_turn(target, write)
 
     @tool(Risk.WRITE, _editing)
@@ -95,7 +95,7 @@ class FileTools:
             replace_file(target, editing.encoded(after))
             return f"Edited {path}." if count == 1 else f"Edited {path} in {count} places."
 
-        target = _cleared(_intent(call, "edit_file", Risk.WRITE, path), call)
+        target = cleared(intent_for(call, "edit_file", Risk.WRITE, path), call)
         return await self._in_turn(target, edit)
 
     @tool(Risk.READ, _grepping)
@@ -103,13 +103,13 @@ class FileTools:
         self, call: Call, pattern: str, path: str = ".", glob: str | None = None
     ) -> Returned:
         """Find lines by regex; (?i) ignores case. Skips git-ignored files."""
-        root = _cleared(self._grepping(call, path), call)
+        root = cleared(self._grepping(call, path), call)
         return await _search(call, root, lambda search: search.grep(pattern, glob))
 
     @tool(Risk.READ, _globbing)
     async def glob(self, call: Call, pattern: str, path: str = ".") -> Returned:
         """List paths matching e.g. * or src/**/*.py. Skips git-ignored files."""
-        root = _cleared(self._globbing(call, pattern, path), call)
+        root = cleared(self._globbing(call, pattern, path), call)
         rest = _split_glob(pattern, path)[1]
         return await _search(call, root, lambda search: search.glob(rest))
 
@@ -119,7 +119,7 @@ class FileTools:
                 return await asyncio.to_thread(change)
 
 
-def _intent(call: Call, name: str, risk: Risk, path: str) -> Intent:
+def intent_for(call: Call, name: str, risk: Risk, path: str) -> Intent:
     try:
         target = real(os.path.join(call.seat.workspace, os.path.expanduser(path)))
     except (ValueError, OSError) as error:
@@ -136,7 +136,7 @@ def _with_diff(intent: Intent, call: Call, versions: Callable[[Path], tuple[str,
         return replace(intent, preview=editing.diff(path, *versions(path)))
 
 
-def _cleared(intent: Intent, call: Call) -> Path:
+def cleared(intent: Intent, call: Call) -> Path:
     """The path, judged again: a symlink may lead elsewhere than it did a moment ago."""
     if verdict := judge(intent, call):
         raise ToolError(verdict.reason)
