@@ -8,12 +8,11 @@ import msgspec
 from msgspec import Struct
 
 from coterie.domain.entries import Assistant, Marker, Message, ToolResult
-from coterie.domain.files import File
+from coterie.domain.files import IMAGE_TYPES, File
 from coterie.domain.ids import derived_id
 from coterie.domain.transcript import Transcript
 
 _KEY = "program"
-_IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _STEP_CHARACTERS = 2_000
 _RECORD_CHARACTERS = 200_000
 _RECORD = (
@@ -93,4 +92,4 @@ def _files(message: Message) -> tuple[File, ...]:
 
 
 def _shown(file: File) -> bool:
-    return file.media_type in _IMAGES
+    return file.media_type in IMAGE_TYPES

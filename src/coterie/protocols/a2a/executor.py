@@ -8,6 +8,7 @@ from coterie.actions.core import Core
 from coterie.domain.execution import Job
 from coterie.domain.tasks import Outcome, Wait
 from coterie.protocols.a2a.errands import run_errands
+from coterie.system.background import stop_all
 from coterie.tools.lazy import preload
 
 _RESTART_SECONDS = 5
@@ -25,9 +26,7 @@ class PeerExecutor:
         return self
 
     async def __aexit__(self, *error: object) -> None:
-        for task in self._background:
-            task.cancel()
-        await asyncio.gather(*self._background, return_exceptions=True)
+        await stop_all(self._background)
 
     async def run(self, job: Job) -> Outcome | Wait:
         await preload("coterie.protocols.a2a.visit")

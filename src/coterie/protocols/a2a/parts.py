@@ -7,7 +7,7 @@ import msgspec
 from a2a import types as a2a
 from google.protobuf.json_format import MessageToDict, ParseDict
 
-from coterie.domain.files import File
+from coterie.domain.files import IMAGE_TYPES, File
 
 BINDINGS = ("JSONRPC", "HTTP+JSON")
 EXTENSION = "urn:coterie:a2a:1"
@@ -20,10 +20,7 @@ MEDIA_TYPES = (
     "application/xml",
     "application/yaml",
     "application/pdf",
-    "image/png",
-    "image/jpeg",
-    "image/gif",
-    "image/webp",
+    *IMAGE_TYPES,
 )
 _MAX_DATA_CHARACTERS = 100_000  # Protobuf builds a value a field at a time.
 _MAX_DATA_DEPTH = 24  # Each level is three of the hundred that protobuf's parsers allow.

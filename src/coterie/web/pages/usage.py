@@ -1,14 +1,14 @@
 """Tokens and cost, by day, agent, model and request."""
 
 import math
-from datetime import datetime, timedelta
+from datetime import timedelta
 from functools import partial
 from itertools import pairwise
 from typing import Annotated
-from zoneinfo import ZoneInfo
 
 from fastapi import APIRouter, Query, Request, Response
 
+from coterie.domain.local_time import last_midnight
 from coterie.queries.usage import spent_between, spent_by
 from coterie.store.database import Reader
 from coterie.tasks.rows import find_task
@@ -23,9 +23,7 @@ def router(site: Site) -> APIRouter:
     @routes.get("/usage")
     async def usage(request: Request, days: Annotated[int, Query(ge=1, le=366)] = 7) -> Response:
         def view(db: Reader) -> View:
-            zone = ZoneInfo(core.config.timezone) if core.config.timezone else None
-            today = datetime.fromtimestamp(db.now, zone)
-            today = today.replace(hour=0, minute=0, second=0, microsecond=0)
+            today = last_midnight(db.now, core.config.timezone)
             midnights = [today + timedelta(days=offset) for offset in range(1 - days, 2)]
             since = midnights[0].timestamp()
             daily = [
