@@ -195,7 +195,11 @@ def _continue(tx: Tx, core: Core, caller: Caller, key: str, message: Incoming) -
     if task.status.settled:
         refuse_overload(tx, core.config)
     post(
-        *(tx, key, task.thread_id or "", caller.member, message.text),
+        tx,
+        key,
+        task.thread_id or "",
+        caller.member,
+        message.text,
         kind="answer" if question else "steer",
         task_id=task.id,
         tainted=True,

@@ -70,7 +70,10 @@ class Handler(RequestHandler):
             with self._core.feed.subscribe(destination(door.caller, message)) as queue:
                 task_id = await self._receive(message, params.configuration, context)
                 async for update in streams.follow(
-                    *(self._core, door.caller, task_id, queue),
+                    self._core,
+                    door.caller,
+                    task_id,
+                    queue,
                     until=_PAUSED,
                     history_length=length,
                     from_start=True,

@@ -80,7 +80,10 @@ def _pages(routes: APIRouter, site: Site) -> None:
             else:
                 found = list_memories(db, agent.name, _MEMORIES + 1, before)
             return _tab(
-                *(site, agent, "Memory", "memory"),
+                site,
+                agent,
+                "Memory",
+                "memory",
                 query=q,
                 notes=working_notes(db, agent.name),
                 memories=found[:_MEMORIES],
@@ -105,7 +108,10 @@ def _chat_platforms(routes: APIRouter, site: Site) -> None:
         def view(db: Reader) -> View:
             kinds = settings.known.channel_types
             shown = _tab(
-                *(site, configured_agent(core.config, name), "Chat platforms", "chats"),
+                site,
+                configured_agent(core.config, name),
+                "Chat platforms",
+                "chats",
                 platforms={kind: channels.secret_fields(settings, kind) for kind in kinds},
                 route_hints={kind: each.route_hint for kind, each in kinds.items()},
                 health=health(db, core.config),
