@@ -6,6 +6,7 @@ import importlib
 from coterie.domain.clock import Clock
 from coterie.domain.execution import Executor, Job
 from coterie.domain.tasks import Outcome, Wait
+from coterie.tools.lazy import preload
 
 _MODULES = {"claude-code": "claude", "codex": "codex", "acp": "acp"}
 
@@ -15,7 +16,7 @@ class _OnFirstUse:
         self._module, self._clock = f"{__name__}.{module}", clock
 
     async def run(self, job: Job) -> Outcome | Wait:
-        module = await asyncio.to_thread(importlib.import_module, self._module)
+        module = await preload(self._module)
         executor: Executor = module.executor(self._clock)
         return await executor.run(job)
 
