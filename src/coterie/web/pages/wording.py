@@ -11,7 +11,17 @@ import msgspec
 from msgspec import Struct
 
 from coterie.domain.settings import AgentSettings, Config
-from coterie.domain.tasks import OWNER, PEER, Ending, Reason, Status, Task, is_peer, is_person
+from coterie.domain.tasks import (
+    OWNER,
+    PEER,
+    PERSON,
+    Ending,
+    Reason,
+    Status,
+    Task,
+    is_peer,
+    is_person,
+)
 from coterie.domain.threads import RUNTIME
 from coterie.queries.steps import Step
 from coterie.queries.tasks import TaskView
@@ -40,7 +50,7 @@ class State(Struct, frozen=True):
 
 def member(agents: Mapping[str, AgentSettings], who: str) -> Member:
     if is_person(who):
-        return Member("You" if who == OWNER else who.removeprefix("person:"), "person")
+        return Member("You" if who == OWNER else who.removeprefix(PERSON), "person")
     if who == RUNTIME:
         return Member("Coterie", "runtime")
     # Teammates take the hues in strides, so that a small team has no two alike.
