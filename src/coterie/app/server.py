@@ -23,7 +23,7 @@ from coterie.domain.clock import Clock
 from coterie.models.provider import Provider
 from coterie.protocols.a2a.services import run_webhooks
 from coterie.system.background import LONGEST_PAUSE, backoff, in_background
-from coterie.tools.lazy import preload
+from coterie.system.lazy import preload
 from coterie.worker.scheduler import run_scheduler
 
 Service = Callable[[Core], Awaitable[None]]

@@ -6,7 +6,7 @@ import importlib
 from coterie.domain.clock import Clock
 from coterie.domain.execution import Executor, Job
 from coterie.domain.tasks import Outcome, Wait
-from coterie.tools.lazy import preload
+from coterie.system.lazy import preload
 
 _MODULES = {"claude-code": "claude", "codex": "codex", "acp": "acp"}
 

@@ -12,7 +12,7 @@ from coterie.app.application import Application
 from coterie.config.home import TOKEN_VARIABLE, owner_token
 from coterie.config.login import login_link
 from coterie.config.serving import server_url
-from coterie.tools.lazy import preload
+from coterie.system.lazy import preload
 from coterie.web.replies import reply
 
 OpenServer = Callable[..., contextlib.AbstractAsyncContextManager[tuple[Application, str]]]

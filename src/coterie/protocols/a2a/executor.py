@@ -9,7 +9,7 @@ from coterie.domain.execution import Job
 from coterie.domain.tasks import Outcome, Wait
 from coterie.protocols.a2a.errands import run_errands
 from coterie.system.background import stop_all
-from coterie.tools.lazy import preload
+from coterie.system.lazy import preload
 
 _RESTART_SECONDS = 5
 

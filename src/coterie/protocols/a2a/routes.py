@@ -7,7 +7,7 @@ from fastapi import APIRouter, Request, Response
 from coterie.actions.core import Core
 from coterie.domain.callers import for_tokens, public
 from coterie.domain.errors import NotFound
-from coterie.tools.lazy import preload
+from coterie.system.lazy import preload
 
 if TYPE_CHECKING:
     from coterie.protocols.a2a.server import Server

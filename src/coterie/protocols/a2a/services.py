@@ -5,7 +5,7 @@ from functools import partial
 
 from coterie.actions.core import Core
 from coterie.protocols.a2a.errands import run_errands
-from coterie.tools.lazy import preload
+from coterie.system.lazy import preload
 
 
 async def run_webhooks(core: Core) -> None:

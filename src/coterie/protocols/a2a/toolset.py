@@ -13,8 +13,8 @@ from coterie.domain.tasks import PEER, Request
 from coterie.domain.tools import Call, Intent, Output, Risk, Seat, Tool, ToolError, Toolset
 from coterie.protocols.a2a.errands import Unreachable
 from coterie.protocols.a2a.peers import locate
+from coterie.system.lazy import preload
 from coterie.tools.define import tool
-from coterie.tools.lazy import preload
 from coterie.tools.web.errors import RemoteError
 from coterie.tools.web.urls import web_url
 

@@ -23,12 +23,12 @@ from coterie.protocols.openai.retries import DIGEST, KEY, Retries
 from coterie.queries.usage import Spent, spent_on_request
 from coterie.store.database import Reader
 from coterie.store.feed import News
+from coterie.system.lazy import preload
 from coterie.tasks.engine import settles
 from coterie.tasks.opening import task_id_for
 from coterie.tasks.rows import find_task
 from coterie.threads.messages import find_post, post_id_for
 from coterie.threads.threads import get_thread
-from coterie.tools.lazy import preload
 from coterie.tools.schemas import validator_for
 
 PREFIX = "coterie/"

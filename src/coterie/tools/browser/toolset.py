@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 from coterie.domain.clock import Clock, SystemClock
 from coterie.domain.tools import Call, Intent, Output, Risk, Seat, Tool, ToolError, Toolset
+from coterie.system.lazy import preload
 from coterie.tools.define import bind_all, tool
-from coterie.tools.lazy import preload
 from coterie.tools.web.urls import web_url
 
 if TYPE_CHECKING:

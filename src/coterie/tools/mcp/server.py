@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from coterie.domain.clock import Clock
 from coterie.domain.tools import Arguments, Output
 from coterie.system.background import stop_all
-from coterie.tools.lazy import preload
+from coterie.system.lazy import preload
 from coterie.tools.mcp.catalog import Entry, Launch, NotSent, catalog
 
 if TYPE_CHECKING:

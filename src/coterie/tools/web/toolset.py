@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from coterie.domain.tools import Call, Intent, Output, Risk, Seat, Tool, ToolError, Toolset
+from coterie.system.lazy import preload
 from coterie.tools.define import bind_all, tool
-from coterie.tools.lazy import preload
 from coterie.tools.web.errors import RemoteError
 from coterie.tools.web.guard import AddressGuard, Lookup, system_lookup
 from coterie.tools.web.urls import web_url

@@ -9,7 +9,7 @@ from fastapi.responses import PlainTextResponse
 from coterie.actions.core import Core
 from coterie.config.home import owner_token
 from coterie.domain.errors import CoterieError
-from coterie.tools.lazy import preload
+from coterie.system.lazy import preload
 from coterie.web.errors import explain, failure
 from coterie.web.health import Health
 

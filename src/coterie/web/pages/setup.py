@@ -11,7 +11,7 @@ from coterie.config.first_run import Found, find_ollama
 from coterie.config.live import LiveSettings
 from coterie.models.endpoints import find_endpoint
 from coterie.models.presets import PRESETS
-from coterie.tools.lazy import preload
+from coterie.system.lazy import preload
 from coterie.web.pages.site import Site, View
 from coterie.web.replies import reply
 
