@@ -1,8 +1,5 @@
 """Claude Code, Codex and ACP agents as members of a team."""
 
-import asyncio
-import importlib
-
 from coterie.domain.clock import Clock
 from coterie.domain.execution import Executor, Job
 from coterie.domain.tasks import Outcome, Wait
