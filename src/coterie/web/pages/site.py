@@ -108,12 +108,8 @@ class Site:
         }
 
     async def _look(self, source: Load | View) -> tuple[View, dict[str, Any]]:
-        async def look() -> tuple[View, dict[str, Any]]:
-            view = source if isinstance(source, View) else await source()
-            return view, await self._context(view)
-
-        # When a tab closes, Starlette cancels every await, those of a read's clean-up included.
-        return await asyncio.shield(look())
+        view = source if isinstance(source, View) else await source()
+        return view, await self._context(view)
 
     def _dismiss_tabs(self) -> None:
         """The change may be a new token. Those who are still signed in come straight back."""
