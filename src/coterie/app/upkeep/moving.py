@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import fcntl
 from collections.abc import AsyncIterator, Iterator, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -21,6 +20,7 @@ from coterie.store.copying import Table, copy_rows, tables_of
 from coterie.store.database import Database, Reader
 from coterie.store.snapshots import held_alone, save_snapshot
 from coterie.store.sqlite import SqliteDatabase
+from coterie.system.files import try_lock
 
 
 async def move_to_postgres(settings: LiveSettings, variable: str) -> int:
@@ -108,8 +108,5 @@ def _in_use(db: Reader, tables: Sequence[Table]) -> list[str]:
 
 def _is_locked(path: Path) -> bool:
     with contextlib.suppress(FileNotFoundError), path.open() as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
+        return not try_lock(file, shared=True)
     return False

@@ -23,6 +23,7 @@ from coterie.store.postgres.connections import (
     unavailable,
 )
 from coterie.store.postgres.writer import EVENTS, LIVE, Writer
+from coterie.system.background import stop_all
 
 _READERS = 4
 _SCANNERS = 2
@@ -83,8 +84,7 @@ class PostgresDatabase:
         self._listeners.append(callback)
 
     async def close(self) -> None:
-        self._listening.cancel()
-        await asyncio.gather(self._listening, return_exceptions=True)
+        await stop_all([self._listening])
         await self.writer.close()
         self._readers.terminate()
         self._scanners.terminate()

@@ -9,6 +9,7 @@ import asyncpg
 
 from coterie.store.database import Reader
 from coterie.store.postgres.connections import RETRY_SECONDS, Server, is_fault
+from coterie.system.background import stop_all
 
 _DUTY, _LABEL = 0x636F7401, 0x636F7402
 
@@ -27,8 +28,7 @@ async def alone(server: Server, duty: str, work: Callable[[], Awaitable[None]]) 
             finally:
                 working.cancel()
                 await asyncio.wait([working])
-                beating.cancel()
-                await asyncio.gather(beating, return_exceptions=True)
+                await stop_all([beating])
             if not working.cancelled():
                 break
             logging.getLogger(__name__).warning("This process no longer holds %s", duty)

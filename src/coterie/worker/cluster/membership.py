@@ -1,6 +1,5 @@
 """What a process does, beyond storing, to be one of several."""
 
-import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable
 
@@ -11,6 +10,7 @@ from coterie.store.feed import Feed
 from coterie.store.postgres import locks
 from coterie.store.postgres.database import PostgresDatabase
 from coterie.store.postgres.live import LiveRelay
+from coterie.system.background import in_background
 from coterie.tasks.engine import Engine
 from coterie.worker.cluster.pins import Pins
 from coterie.worker.cluster.queue import TaskQueue
@@ -52,10 +52,5 @@ class Membership:
             self._engine.dispatcher = claim_or_offer
         else:
             parts += [self._queue.feed(worker, self.labels), self._queue.trim_log()]
-        running = [asyncio.create_task(part) for part in parts]
-        try:
+        async with in_background(parts):
             yield
-        finally:
-            for task in running:
-                task.cancel()
-            await asyncio.gather(*running, return_exceptions=True)
