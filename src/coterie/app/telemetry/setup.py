@@ -1,8 +1,6 @@
 """Switches on what the config asks for, and loads nothing else."""
 
-import asyncio
 import contextlib
-import importlib
 import logging
 from collections.abc import AsyncIterator
 
@@ -11,6 +9,7 @@ from coterie.app.listening import listen_on, serving, url_of
 from coterie.domain.errors import Invalid
 from coterie.domain.settings import Settings
 from coterie.domain.spans import Export
+from coterie.system.lazy import preload
 
 
 @contextlib.asynccontextmanager
@@ -19,7 +18,7 @@ async def exporting(settings: Settings) -> AsyncIterator[Export | None]:
         yield None
         return
     try:
-        otlp = await asyncio.to_thread(importlib.import_module, "coterie.app.telemetry.otlp")
+        otlp = await preload("coterie.app.telemetry.otlp")
     except ImportError:
         raise Invalid(
             "telemetry.otlp_endpoint needs OpenTelemetry. "
@@ -38,7 +37,7 @@ async def serving_metrics(core: Core, listen: str | None = None) -> AsyncIterato
         yield
         return
     with listen_on(listen, "telemetry.metrics_listen") as listener:
-        metrics = await asyncio.to_thread(importlib.import_module, "coterie.web.api.metrics")
+        metrics = await preload("coterie.web.api.metrics")
         async with serving(metrics.metrics_app(core), listener):
             logging.getLogger(__name__).info("Metrics are at %s/metrics", url_of(listener))
             yield
