@@ -34,8 +34,11 @@ _MALFORMED = (ValueError, TypeError, AttributeError, LookupError, RecursionError
 class Remote:
     def __init__(self, endpoint: Endpoint, clock: Clock) -> None:
         self._endpoint, self._clock = endpoint, clock
-        self._path, self._request, self._reader = _WIRES[endpoint.wire]
+        path, self._request, self._reader = _WIRES[endpoint.wire]
         self._sdk = import_module("anthropic" if endpoint.wire == "anthropic" else "openai")
+        # What the SDK's `post` would build for each call.
+        options = import_module("._models", self._sdk.__name__).FinalRequestOptions
+        self._post = options.construct(method="post", url=path)
         try:
             self._client = make_client(self._sdk, endpoint)
         except httpx2.InvalidURL as error:
@@ -49,9 +52,8 @@ class Remote:
         try:
             # Ours, because a gateway's keep-alive comments would hold off a socket's timeout.
             async with asyncio.timeout(self._endpoint.timeout) as silence:
-                response = await self._client.post(
-                    self._path, cast_to=httpx2.Response, content=body, stream=True
-                )
+                post = self._post.model_copy(update={"content": body})
+                response = await self._client.request(httpx2.Response, post, stream=True)
                 try:
                     await self._read(response, draft, silence)
                 finally:

@@ -1,11 +1,13 @@
 """One SQLite file with group commit.
 
 Statements run on the event loop, where they take microseconds and do not compete for the GIL.
-Only what can block, taking the write lock and syncing a commit, runs on the writer thread.
+What can block, taking the write lock and syncing a commit, runs on the writer thread. The one
+exception is a lone commit on a disk that syncs about as fast as a thread can be woken and answer.
 """
 
 import asyncio
 import contextlib
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -23,6 +25,7 @@ _LOCK_WAIT_MS = 30_000
 _LAZY_COMMIT_SECONDS = 0.01
 _OTHER_PROCESS_POLL_SECONDS = 0.1
 _BATCH = 128
+_QUICK_COMMIT_SECONDS = 0.0006
 _STORAGE_FAULTS = (
     apsw.FullError,
     apsw.IOError,
@@ -66,6 +69,7 @@ class SqliteDatabase:
         self._wake = asyncio.Event()
         self._lazy_timer: asyncio.TimerHandle | None = None
         self._commit_due = False
+        self._commits_are_quick = False
         self._closing = False
         self._idle = True  # The writer has no transaction, and its thread no work.
         self._listeners: list[Callable[[], None]] = []
@@ -115,11 +119,13 @@ class SqliteDatabase:
 
     def _view(self, connection: apsw.Connection, view: Callable[[Reader], T]) -> T:
         try:
-            with connection:
-                result = view(Reader(_runner(connection), "sqlite", self._clock.now()))
+            connection.execute("BEGIN")
+            return view(Reader(_runner(connection), "sqlite", self._clock.now()))
         except _STORAGE_FAULTS as error:
             raise self._unavailable(error) from error
-        return result
+        finally:
+            if connection.in_transaction:
+                connection.execute("COMMIT")
 
     async def _write_batches(self) -> None:
         while self._queue or self._applied or not self._closing:
@@ -177,7 +183,9 @@ class SqliteDatabase:
         if self._lazy_timer:
             self._lazy_timer.cancel()
             self._lazy_timer = None
-        if self._writer.in_transaction:
+        if self._commits_are_quick and sum(write.durable for write in self._applied) == 1:
+            self._commit()
+        elif self._writer.in_transaction:
             await self._loop.run_in_executor(self._thread, self._commit)
         applied, self._applied = self._applied, []
         for write in applied:
@@ -189,7 +197,9 @@ class SqliteDatabase:
             self._tell_listeners()
 
     def _commit(self) -> None:
+        started = time.monotonic()
         self._writer.execute("COMMIT")
+        self._commits_are_quick = time.monotonic() - started < _QUICK_COMMIT_SECONDS
 
     def _hurry(self) -> None:
         self._commit_due = True

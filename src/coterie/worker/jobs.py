@@ -1,6 +1,7 @@
 """Turns a claimed task and the current config into what an executor needs."""
 
 import contextlib
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -103,9 +104,9 @@ class Jobs:
 
     async def _workspace(self, task: Task) -> Path:
         home = self.core.home
-        own = home.workspace(task.spec.agent)
-        folder = Path(task.spec.grant.workspace or own)
-        if not folder.is_dir():
+        folder = Path(task.spec.grant.workspace or home.workspace(task.spec.agent))
+        if not os.path.isdir(folder):
+            own = home.workspace(task.spec.agent)
             # Another machine that opened the task may have its home elsewhere.
             if not folder.match(str(own.relative_to(home.root))):
                 raise Invalid(f"The workspace {folder} is not a folder. Create it, then retry.")
@@ -114,7 +115,8 @@ class Jobs:
         if task.spec.worktree:
             place = home.worktrees / task.id
             return (await worktrees.prepare(folder, place, task.id, task.spec.base)).workspace
-        return folder.resolve()
+        real = os.path.realpath(folder)
+        return folder if real == str(folder) else Path(real)
 
 
 def _chain(models: Sequence[str]) -> tuple[str, ...]:
