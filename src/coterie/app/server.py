@@ -132,6 +132,7 @@ async def _warm(application: Application) -> None:
 async def _settle_in() -> None:
     """Wait for ever. What is loaded by now stays, so the collector need not walk it again."""
     gc.freeze()
+    gc.set_threshold(10_000)  # A turn's objects then die before a collection looks at them.
     await asyncio.Event().wait()
 
 

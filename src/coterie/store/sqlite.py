@@ -2,7 +2,7 @@
 
 Statements run on the event loop, where they take microseconds and do not compete for the GIL.
 What can block, taking the write lock and syncing a commit, runs on the writer thread. The one
-exception is a lone commit on a disk that syncs about as fast as a thread can be woken and answer.
+exception is a commit in a lull, on a disk that syncs about as fast as a thread wakes and answers.
 """
 
 import asyncio
@@ -25,6 +25,7 @@ _LOCK_WAIT_MS = 30_000
 _LAZY_COMMIT_SECONDS = 0.01
 _OTHER_PROCESS_POLL_SECONDS = 0.1
 _BATCH = 128
+_FEW_WRITES = 8
 _QUICK_COMMIT_SECONDS = 0.0006
 _STORAGE_FAULTS = (
     apsw.FullError,
@@ -139,7 +140,7 @@ class SqliteDatabase:
                     await self._begin()
                 for write in batch:
                     self._apply(write)
-                await self._commit_when_due()
+                await self._commit_when_due(batch)
             except apsw.Error as error:
                 self._abandon(batch, error)
             self._idle = not self._writer.in_transaction
@@ -174,7 +175,7 @@ class SqliteDatabase:
         if not write.durable and not write.future.done():
             write.future.set_result(write.result)
 
-    async def _commit_when_due(self) -> None:
+    async def _commit_when_due(self, batch: list[_Write]) -> None:
         if self._applied and not (self._commit_due or self._closing):
             if self._lazy_timer is None:
                 self._lazy_timer = self._loop.call_later(_LAZY_COMMIT_SECONDS, self._hurry)
@@ -183,7 +184,9 @@ class SqliteDatabase:
         if self._lazy_timer:
             self._lazy_timer.cancel()
             self._lazy_timer = None
-        if self._commits_are_quick and sum(write.durable for write in self._applied) == 1:
+        # With few writers, all of them waiting, the loop has nothing better to do meanwhile.
+        lull = len(batch) <= _FEW_WRITES and all(write.durable for write in batch)
+        if self._applied and lull and self._commits_are_quick:
             self._commit()
         elif self._writer.in_transaction:
             await self._loop.run_in_executor(self._thread, self._commit)

@@ -39,8 +39,9 @@ def wait(tx: Tx, task: Task, until: Wait) -> Task:
 
 
 def add_waits(tx: Tx, task: Task, targets: Sequence[str], dependency: bool = False) -> None:
+    waiters = _waiting_for(tx, task.id) if targets else set()
     for target in targets:
-        if _reaches(tx, target, task.id):
+        if target in waiters:
             raise Conflict(
                 f"{task.id} cannot wait for {target}, which already waits for it. "
                 "Remove one of the two waits."
@@ -76,14 +77,13 @@ def _is_approval(db: Reader, task_id: str) -> bool:
     return bool(task and task.spec.approval)
 
 
-def _reaches(db: Reader, start: str, goal: str) -> bool:
-    # Searching back from the goal is quick, because few tasks wait on a task that is about to wait.
-    return bool(
-        db.row(
+def _waiting_for(db: Reader, task_id: str) -> set[str]:
+    """The task, and all that wait for it through any number of waits."""
+    return set(
+        db.column(
             "WITH RECURSIVE above (id) AS (SELECT CAST(? AS TEXT)"
             " UNION SELECT waiter FROM waits JOIN above ON waits.target = above.id)"
-            " SELECT 1 FROM above WHERE id = ? LIMIT 1",
-            goal,
-            start,
+            " SELECT id FROM above",
+            task_id,
         )
     )
