@@ -175,7 +175,7 @@ async def test_a_browser_gets_its_errors_as_pages(tmp_path, client_with):
     async with in_process(tmp_path) as team:
         browser = await client_with(team)
         for answer, status, words in [
-            (await browser.get("/", headers=html), 401, "login link"),
+            (await browser.get("/", headers=html), 401, "sign-in link"),
             (await browser.get("/login?code=spent", headers=html), 401, "works once"),
             (await team.http.get("/nothing", headers=html), 404, "Not found"),
         ]:

@@ -1,6 +1,7 @@
 """Real work in a real repository, in the sandbox, on default settings."""
 
 import io
+import os
 import shlex
 import sys
 import zipfile
@@ -27,7 +28,8 @@ from tests.support.local_tools import git, make_repository, put
 from tests.support.sites import answer, serving
 from tests.support.team import eventually
 
-PYTHON = shlex.quote(sys.executable)
+# The environment's own link is out of the sandbox's sight when the checkout is under /tmp.
+PYTHON = shlex.quote(os.path.realpath(sys.executable))
 
 
 @pytest.fixture

@@ -135,7 +135,7 @@ def test_scheduled_team(tmp_path):
         with following("scheduled-team", tmp_path, script, telegram) as printed:
             assert "Briefing: A release is out." in printed
             wait_for(lambda: posted(me, "Briefing:") and posted(group, "Done: Gather the news"))
-            assert posted(group, group)
+            wait_for(lambda: posted(group, group))
             mention = [{"type": "mention", "offset": 0, "length": 12}]
             telegram.say("@coterie_bot What did you find?", sender=me, chat=group, entities=mention)
             telegram.say("What did you send?", sender=me)

@@ -22,7 +22,7 @@ MAX_ANONYMOUS_BODY_BYTES = 2**16
 _OWNER = Caller()
 _SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 _LOG_IN = (
-    "In a browser, run `coterie` for a login link. From a program, send `Authorization: Bearer "
+    "In a browser, run `coterie` for a sign-in link. From a program, send `Authorization: Bearer "
     "TOKEN`, with the token in Coterie's home or one from `coterie tokens`."
 )
 

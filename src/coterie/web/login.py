@@ -62,7 +62,7 @@ def router(core: Core, logins: Logins) -> APIRouter:
         elif not await logins.admits(request.headers.get("cookie", "")):
             raise HTTPException(
                 401,
-                f"A login link works once, for {LINK_SECONDS // 60} minutes. "
+                f"A sign-in link works once, for {LINK_SECONDS // 60} minutes. "
                 "Run `coterie` for a new one.",
             )
         return onward

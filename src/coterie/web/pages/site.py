@@ -39,7 +39,7 @@ HEADERS = {
 _SCHEDULED = thread_id_for("web:schedules")
 _SIGN_IN = (
     "Run `coterie`, or `coterie demo` for the demo, in a terminal on the server, and open the"
-    f" login link that it prints. A link works once, for {LINK_SECONDS // 60} minutes."
+    f" sign-in link that it prints. A link works once, for {LINK_SECONDS // 60} minutes."
 )
 _STAY_SECONDS = 300  # Then a tab connects again, and so shows its login again.
 _SHORTEST_PAUSE = 0.06
