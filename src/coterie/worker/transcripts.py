@@ -24,8 +24,6 @@ class Transcripts:
         recent = task.created_at - self._since.get(session_id, 0) < _MAX_SECONDS
         dropped = self._drop(session_id)
         kept = dropped if recent else None
-        if task.epoch == 1 and task.first_entry == 0:
-            return Transcript(), Progress()
 
         def read(db: Reader) -> tuple[int, list[Entry], list[tuple[float, Entry]]]:
             start = kept.length if kept else sessions.latest_summary(db, session_id)
