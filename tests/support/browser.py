@@ -101,5 +101,9 @@ async def submit(page, name, /, **fields):
 
 async def saved(page, name):
     """Press a button after which the page loads afresh."""
+    # The page that holds the button may still be loading, and its event is not the one to wait for.
+    await page.get_by_role("button", name=name, exact=True).wait_for()
+    await page.wait_for_function("() => document.readyState === 'complete'")
+    await page.wait_for_load_state()
     async with page.expect_event("load"):
         await press(page, name)
