@@ -4,11 +4,13 @@ import asyncio
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
 import threading
 import zipfile
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -25,7 +27,7 @@ from coterie.domain.settings import NetworkSettings
 from coterie.domain.tools import ToolError
 from coterie.tools import worktrees
 from coterie.tools.sandbox.wrapping import hiding_secrets, sandbox_problem
-from coterie.tools.shell import commands, process, proxy
+from coterie.tools.shell import attendance, commands, process, proxy
 from coterie.tools.shell.environment import scrubbed
 from coterie.tools.shell.upkeep import finish_interrupted_checks
 from coterie.tools.web.guard import AddressGuard
@@ -542,3 +544,74 @@ async def test_npm_uses_the_users_registry_without_its_token_or_a_question(
     result = await sh(seat, command)
     assert "\n42\n" in result.text and "PRIVATE" not in result.text
     assert site.asked == ["/tiny", "/tiny.tar.gz"]
+
+
+def attendants(parent):
+    def attends(process):
+        with suppress(OSError):
+            ours = int((process / "stat").read_text().rpartition(")")[2].split()[1]) == parent
+            return ours and b"attendant.py" in (process / "cmdline").read_bytes()
+
+    return [int(process.name) for process in Path("/proc").glob("[0-9]*") if attends(process)]
+
+
+def mentioning(text):
+    found = []
+    for cmdline in Path("/proc").glob("[0-9]*/cmdline"):
+        with suppress(OSError):
+            found += [cmdline] * (text.encode() in cmdline.read_bytes())
+    return found
+
+
+async def test_a_stop_while_the_sandbox_is_being_built_leaves_no_process(tmp_path):
+    seat, command = make_seat(tmp_path), f"sleep 20.{os.getpid()}"
+    for step in range(1, 25):
+        assert "Stopped" in (await sh(seat, command, timeout=step / 2000)).text
+        async with asyncio.timeout(10):
+            await until(lambda: not mentioning(command.removeprefix("sleep ")))
+
+
+async def test_kill_9_while_the_sandbox_is_being_built_leaves_no_process(tmp_path):
+    marker = f"300.{os.getpid()}"
+    code = (
+        "from tests.tools.test_shell import *; "
+        f"seat = make_seat(Path({str(tmp_path)!r})); asyncio.run(sh(seat, 'true')); "
+        "print(*attendants(os.getpid()), flush=True); "
+        "attendance.Attendance.release = lambda _: os.kill(os.getpid(), signal.SIGKILL); "
+        f"asyncio.run(sh(seat, 'sleep {marker}'))"
+    )
+    root = Path(__file__).parents[2]
+    server = subprocess.run([sys.executable, "-c", code], cwd=root, capture_output=True)
+    assert server.returncode == -signal.SIGKILL
+    attendant = Path(f"/proc/{int(server.stdout)}/cwd")
+    await until(lambda: not mentioning(marker) and not attendant.exists())
+
+
+async def test_a_killed_attendant_is_replaced(tmp_path, site):
+    seat = make_seat(tmp_path, network=NetworkSettings(allow_private=(site.address,)))
+    await sh(seat, "true")
+    (attendant,) = attendants(os.getpid())
+    os.kill(attendant, signal.SIGKILL)
+    os.waitid(os.P_PID, attendant, os.WEXITED | os.WNOWAIT)
+    assert (await sh(seat, f"curl -s http://{site.address}/page")).text == "from the site"
+
+
+async def test_a_command_whose_proxy_cannot_start_has_no_network(tmp_path, site, monkeypatch):
+    seat = make_seat(tmp_path, network=NetworkSettings(allow_private=(site.address,)))
+    monkeypatch.setattr(attendance, "_request", lambda port, descriptors: None)
+    result = await sh(seat, f"echo ran; curl -s http://{site.address}/page")
+    assert result.text.startswith("ran\n[The command had no network") and site.asked == []
+
+
+def test_the_proxy_works_for_a_user_without_privileges(tmp_path, site):
+    command = f"id -u; curl -s http://{site.address}/page"
+    code = (
+        "from tests.tools.test_shell import *; "
+        f"network = NetworkSettings(allow_private=({site.address!r},)); "
+        f"seat = make_seat(Path({str(tmp_path)!r}), network=network); "
+        f"print(asyncio.run(sh(seat, {command!r})).text)"
+    )
+    dropped = ["bwrap", "--unshare-user", "--uid", "1000", "--dev-bind", "/", "/"]
+    argv = [*dropped * (os.geteuid() == 0), sys.executable, "-c", code]
+    done = subprocess.run(argv, cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    assert done.stdout == f"{os.geteuid() or 1000}\nfrom the site\n", done.stderr

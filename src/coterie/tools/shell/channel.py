@@ -1,4 +1,4 @@
-"""Coterie's end of the link to the launcher or the supervisor."""
+"""Coterie's end of the link to the attendant or the supervisor."""
 
 import asyncio
 import socket
@@ -20,9 +20,9 @@ class Channel:
             await readable.wait()
         finally:
             loop.remove_reader(descriptor)
-        descriptors = socket.recv_fds(self._near, 1, 1)[1]
+        problem, descriptors, *_ = socket.recv_fds(self._near, 1024, 1)
         if not descriptors:
-            raise ConnectionError("the sandbox has ended")
+            raise ConnectionError(problem.decode() or "its helper process has ended")
         received = socket.socket(fileno=descriptors[0])
         received.set_inheritable(False)
         received.setblocking(False)

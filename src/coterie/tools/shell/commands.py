@@ -5,16 +5,18 @@ import os
 import shutil
 import socket
 import sys
+from collections.abc import Sequence
 from contextlib import AsyncExitStack, ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
 from coterie.domain.settings import Permission
 from coterie.domain.tools import Call, Seat, ToolError
-from coterie.system.background import stop_all
+from coterie.system.background import in_background
 from coterie.tools.places import places_of, real
 from coterie.tools.sandbox.layout import Layout, for_command
 from coterie.tools.sandbox.wrapping import MACOS, sandbox_problem, wrapper
+from coterie.tools.shell.attendance import Attendance
 from coterie.tools.shell.channel import Channel
 from coterie.tools.shell.environment import Scratch, proxy_variables, unattended
 from coterie.tools.shell.process import Process
@@ -47,7 +49,8 @@ class Finished:
 async def run_unsandboxed(seat: Seat, command: str, seconds: float = DEFAULT_SECONDS) -> Finished:
     with closing(Channel()) as channel:
         argv = [*script("supervisor.py", channel), *_shell(command)]
-        process = _start(argv, seat, unattended(seat), channel)
+        with channel.far:
+            process = _start(argv, seat, unattended(seat), [channel.far.fileno()])
         code, stopped = await process.finish(seconds, channel.hang_up)
     return Finished(code, process.output(), stopped)
 
@@ -67,24 +70,40 @@ async def run_sandboxed(call: Call, command: str, seconds: float = DEFAULT_SECON
         channel = stack.enter_context(closing(Channel()))
         listener = None if own_network else stack.enter_context(_loopback_listener())
         port = listener.getsockname()[1] if listener else _PROXY_PORT
-        argv = wrapper(layout, port)
-        if MACOS:
-            argv = [*script("supervisor.py", channel), *argv]
-        else:
-            share = "share" if proxy_loopback else ""
-            argv += [*script("launcher.py", channel), str(port if own_network else 0), share]
         if not (wide and any(name.lower() == "https_proxy" for name in env)):
             env |= proxy_variables(port, proxy_loopback)
         inside = channel.connect_inside if own_network and proxy_loopback else None
         proxy = Proxy(call, wide, inside)
-        process = _start([*argv, *_shell(command)], seat, env, channel)
-        serving = asyncio.create_task(_serve(proxy, listener, channel))
-        try:
-            code, stopped = await process.finish(
-                seconds, channel.hang_up if MACOS else process.kill
-            )
-        finally:
-            await stop_all([serving])
+        program, *arguments = *wrapper(layout, port), *_shell(command)
+        with channel.far:
+            if MACOS:
+                argv = [*script("supervisor.py", channel), program, *arguments]
+                process = _start(argv, seat, env, [channel.far.fileno()])
+            else:
+                attendance = stack.enter_context(closing(Attendance(channel, port * own_network)))
+                argv = [program, *attendance.options, *arguments]
+                process = _start(argv, seat, env, attendance.descriptors)
+                attendance.started()
+
+        async def serve() -> None:
+            try:
+                listening = listener or await channel.receive_socket()
+            except OSError as error:
+                notes.append(f"The command had no network, since the proxy did not start: {error}.")
+                return
+            finally:
+                if not MACOS:
+                    attendance.release()
+            with listening:
+                await proxy.serve(listening)
+
+        def stop() -> None:
+            channel.hang_up()
+            if not MACOS:
+                process.kill()
+
+        async with in_background([serve()]):
+            code, stopped = await process.finish(seconds, stop)
     output = process.output()
     if code and ("Read-only file system" in output or "Device or resource busy" in output):
         notes.append("The sandbox protects that path. `unsandboxed` asks for leave to change it.")
@@ -100,8 +119,7 @@ def _plan(seat: Seat, wide: bool) -> tuple[Layout, Scratch, dict[str, str]]:
         layout = for_command(places_of(seat), wide, scratch.cache, scratch.temp)
     except OSError as error:
         raise ToolError(f"The sandbox could not be prepared: {error}.") from None
-    python = real(sys.executable).parents[1]
-    layout.reveal([python, real(__file__).with_name("launcher.py"), scratch.fixed])
+    layout.reveal([scratch.fixed])
     env = scratch.identity_variables() | unattended(seat)
     if not wide:
         if not any(name.lower() == "npm_config_userconfig" for name in env):
@@ -112,21 +130,15 @@ def _plan(seat: Seat, wide: bool) -> tuple[Layout, Scratch, dict[str, str]]:
     return layout, scratch, env
 
 
-async def _serve(proxy: Proxy, listener: socket.socket | None, channel: Channel) -> None:
-    with listener or await channel.receive_socket() as listening:
-        await proxy.serve(listening)
-
-
 def _loopback_listener() -> socket.socket:
     listener = socket.create_server(("127.0.0.1", 0))
     listener.setblocking(False)
     return listener
 
 
-def _start(argv: list[str], seat: Seat, env: dict[str, str], channel: Channel) -> Process:
+def _start(argv: list[str], seat: Seat, env: dict[str, str], passed: Sequence[int]) -> Process:
     folder = places_of(seat).roots.paths[0]
-    with channel.far:
-        return Process(argv, folder, env | {"PWD": str(folder)}, channel.far.fileno())
+    return Process(argv, folder, env | {"PWD": str(folder)}, passed)
 
 
 def script(name: str, channel: Channel) -> list[str]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import signal
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -17,7 +18,9 @@ _GRACE_SECONDS = 5
 class Process:
     """Its output and errors arrive as one stream, in order."""
 
-    def __init__(self, argv: Sequence[str], folder: Path, env: Mapping[str, str], channel: int):
+    def __init__(
+        self, argv: Sequence[str], folder: Path, env: Mapping[str, str], passed: Sequence[int]
+    ) -> None:
         self._loop = asyncio.get_running_loop()
         self._head, self._tail, self._size = bytearray(), bytearray(), 0
         self._closed, self._over = asyncio.Event(), asyncio.Event()
@@ -30,7 +33,7 @@ class Process:
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
-                pass_fds=[channel],
+                pass_fds=passed,
                 start_new_session=True,
             )
         except (OSError, ValueError) as error:
@@ -41,7 +44,9 @@ class Process:
         self._loop.add_reader(self._pipe.fileno(), self._read)
 
     def kill(self) -> None:
-        self._child.kill()
+        """The whole group, since a bubblewrap that is still being built outlives its parent."""
+        with suppress(OSError):
+            os.killpg(self._child.pid, signal.SIGKILL)
 
     async def finish(self, seconds: float, stop: Callable[[], None]) -> tuple[int, str]:
         """The exit code, and why it was stopped if it was. Cancelling this stops it too."""
