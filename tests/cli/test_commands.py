@@ -122,6 +122,16 @@ def test_doctor_calls_providers_only_when_asked(tmp_path):
         assert "Did you mean 'model'" in coterie("doctor", code=2).stdout
 
 
+def test_doctor_finds_a_damaged_database(tmp_path):
+    with shell(tmp_path) as coterie:
+        coterie("run", "Hi")
+        database = tmp_path / "home/state.db"
+        whole = database.read_bytes()
+        for damaged in (whole[:-8192] + b"x" * 8192, whole[:9000], b"x" * 9000):
+            database.write_bytes(damaged)
+            assert re.search("problem +database .*Restore", coterie("doctor", code=1).stdout)
+
+
 def test_with_no_model_it_advises_and_still_serves(tmp_path):
     opened = tmp_path / "opened"
     browser = tmp_path / "browser"

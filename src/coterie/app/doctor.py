@@ -6,15 +6,17 @@ import shutil
 from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Literal
 
+import apsw
 from msgspec import Struct
 
 from coterie.actions.core import Core
 from coterie.app.application import open_core
+from coterie.app.upkeep.read_ahead import read_ahead
 from coterie.coders.readiness import coding_agents
 from coterie.config.live import LiveSettings
 from coterie.config.routes import is_coding_agent
 from coterie.config.serving import server_url
-from coterie.domain.errors import CoterieError, Invalid
+from coterie.domain.errors import CoterieError, Invalid, Unavailable
 from coterie.domain.tasks import Interrupt
 from coterie.models.endpoints import find_endpoint
 from coterie.models.probe import probe
@@ -132,12 +134,19 @@ async def database(settings: LiveSettings) -> Findings:
         state = db.value("PRAGMA quick_check(1)") if db.dialect == "sqlite" else "ok"
         return db.dialect, state, db.value("SELECT count(*) FROM tasks WHERE settled_at IS NULL")
 
-    async with open_core(settings) as core:
-        dialect, state, unfinished = await core.db.scan(look)
+    await asyncio.to_thread(read_ahead, settings)
+    try:
+        async with open_core(settings) as core:
+            dialect, state, unfinished = await core.db.scan(look)
+    except Unavailable as error:
+        if not isinstance(error.__cause__, apsw.CorruptError | apsw.NotADBError):
+            raise
+        state = str(error.__cause__)
     if state == "ok":
         yield "ok", f"{dialect}; unfinished tasks: {unfinished:,}."
     else:
-        yield "problem", f"{settings.home.database} is damaged ({state}). Restore a backup."
+        found = state.splitlines()[-1]
+        yield "problem", f"{settings.home.database} is damaged ({found}). Restore a backup."
 
 
 async def server(settings: LiveSettings) -> Findings:

@@ -1,5 +1,8 @@
 """Tokens and cost."""
 
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import Literal
 
 from msgspec import Struct
@@ -31,6 +34,24 @@ class Spent(Struct, frozen=True):
         cached = self.cache_read_tokens + self.cache_write_tokens
         return self.input_tokens + self.output_tokens + cached
 
+    def __add__(self, other: "Spent") -> "Spent":
+        calls, unpriced = self.calls + other.calls, self.unpriced_calls + other.unpriced_calls
+        return Spent(
+            calls,
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cache_read_tokens + other.cache_read_tokens,
+            self.cache_write_tokens + other.cache_write_tokens,
+            None if calls and calls == unpriced else (self.usd or 0.0) + (other.usd or 0.0),
+            unpriced,
+        )
+
+
+class Breakdown(Struct, frozen=True):
+    periods: list[Spent]
+    agents: dict[str, Spent]  # The dearest first, as are the models.
+    models: dict[str, Spent]
+
 
 def to_spent(totals: Row) -> Spent:
     """From the columns of `TOTALS`."""
@@ -51,10 +72,6 @@ def spent_on_task(db: Reader, root_id: str, task_id: str) -> Spent:
     return to_spent(db.rows(sql, root_id, task_id)[0])
 
 
-def spent_between(db: Reader, start: float, end: float) -> Spent:
-    return to_spent(db.rows(f"SELECT {TOTALS} FROM usage WHERE at >= ? AND at < ?", start, end)[0])
-
-
 def spent_by_task(db: Reader, root_id: str) -> dict[str, Spent]:
     sql = f"SELECT task_id, {TOTALS} FROM usage WHERE root_id = ? GROUP BY task_id"
     return {row[0]: to_spent(row[1:]) for row in db.rows(sql, root_id)}
@@ -69,3 +86,26 @@ def spent_by(db: Reader, grouping: Grouping, since: float, limit: int = 100) -> 
         *(since, limit),
     )
     return {row[0]: to_spent(row[1:]) for row in rows}
+
+
+def spent_over(db: Reader, bounds: Sequence[float]) -> Breakdown:
+    """From each of `bounds` to the next, reading each call once. Needs `scan`."""
+    periods: list[Spent] = []
+    agents: defaultdict[str, Spent] = defaultdict(Spent)
+    models: defaultdict[str, Spent] = defaultdict(Spent)
+    sql = f"SELECT agent, model, {TOTALS} FROM usage WHERE at >= ? AND at < ? GROUP BY agent, model"
+    for start, end in pairwise(bounds):
+        periods.append(Spent())
+        for agent, model, *totals in db.rows(sql, start, end):
+            spent = to_spent(totals)
+            periods[-1] += spent
+            agents[agent] += spent
+            models[model] += spent
+    return Breakdown(periods, _dearest_first(agents), _dearest_first(models))
+
+
+def _dearest_first(table: Mapping[str, Spent]) -> dict[str, Spent]:
+    def rank(name: str) -> tuple[float, int]:
+        return table[name].usd or 0, table[name].input_tokens + table[name].output_tokens
+
+    return {name: table[name] for name in sorted(table, key=rank, reverse=True)}

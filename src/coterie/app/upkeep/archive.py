@@ -14,6 +14,7 @@ from tempfile import SpooledTemporaryFile
 from typing import IO
 
 import msgspec
+from isal.igzip import IGzipFile
 from msgspec import Struct
 
 from coterie.domain.errors import Invalid
@@ -43,7 +44,11 @@ class Manifest(Struct, frozen=True):
 def pack(home: Home, manifest: Manifest, database: Path, file: Path) -> list[str]:
     """Returns what could not be read. `file` and `database` share a folder, which is left out."""
     with open(file, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as raw:
-        with tarfile.open(fileobj=raw, mode="w:gz", compresslevel=3) as tar:
+        # ISA-L writes ordinary gzip, several times as fast as zlib.
+        with (
+            IGzipFile(fileobj=raw, mode="wb") as stream,
+            tarfile.TarFile(fileobj=stream, mode="w", copybufsize=2**20) as tar,
+        ):
             packer = _Packer(tar, file.parent)
             packer.write(tarfile.TarInfo(MANIFEST), io.BytesIO(msgspec.json.encode(manifest)))
             with database.open("rb") as content:

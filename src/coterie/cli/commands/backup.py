@@ -7,6 +7,7 @@ import click
 
 from coterie.app.application import load_settings
 from coterie.app.upkeep.backup import back_up
+from coterie.app.upkeep.read_ahead import read_ahead
 from coterie.cli.in_process import run_async
 from coterie.cli.output import show, tell
 from coterie.domain.errors import CoterieError
@@ -21,7 +22,9 @@ def command(path: Path | None, force: bool) -> None:
     It is safe while Coterie runs. PATH is a file or a folder; the default is `backups` in the
     home. The file holds `.env`, so keep it as you would the keys.
     """
-    file, unread = run_async(back_up(load_settings(os.environ), path, force=force))
+    settings = load_settings(os.environ)
+    read_ahead(settings)
+    file, unread = run_async(back_up(settings, path, force=force))
     show(str(file))
     for name in unread:
         tell(f"Not readable: {name}")

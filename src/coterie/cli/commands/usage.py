@@ -1,6 +1,7 @@
 """`coterie usage`."""
 
-from functools import partial
+import asyncio
+from collections.abc import Awaitable
 from typing import get_args
 
 import click
@@ -28,10 +29,12 @@ async def command(core: Core, by: Grouping | None, days: int, limit: int, as_jso
     The cost of a model with no known price is `unknown`, and null in JSON.
     """
     since = core.clock.now() - days * 86_400
-    tables = {
-        grouping: await core.db.scan(partial(spent_by, grouping=grouping, since=since, limit=limit))
-        for grouping in ((by,) if by else _GROUPINGS)
-    }
+
+    def look(grouping: Grouping) -> Awaitable[dict[str, Spent]]:
+        return core.db.scan(lambda db: spent_by(db, grouping, since, limit))
+
+    groupings = (by,) if by else _GROUPINGS
+    tables = dict(zip(groupings, await asyncio.gather(*map(look, groupings)), strict=True))
     if as_json:
         show_json({g: [{g: n, **asdict(s)} for n, s in t.items()] for g, t in tables.items()})
     elif not any(tables.values()):

@@ -78,7 +78,7 @@ def router(core: Core) -> APIRouter:
     async def show_tree(request: Request, task_id: str) -> Response:
         """Every task of the request that this one belongs to, the oldest first."""
         await visible(request, task_id)
-        tree = await core.db.read(lambda db: request_tree(db, task_id))
+        tree = await core.db.scan(lambda db: request_tree(db, task_id))
         return reply(TaskList(list(tree.values())))
 
     @routes.get("/{task_id}/events")

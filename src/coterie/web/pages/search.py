@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 
 from fastapi import APIRouter, Request, Response
 
@@ -11,16 +12,16 @@ from coterie.queries.search import search_messages, unindexed
 from coterie.web.pages.site import Site, View
 
 _RESULTS = 50
-_PATIENCE_SECONDS = 0.5
+_BATCHES_AWAITED = 10
 
 
 def router(site: Site) -> APIRouter:
     routes, core = APIRouter(include_in_schema=False), site.core
     indexing: asyncio.Task[None] | None = None
 
-    async def index() -> None:
+    async def index(batches: float = math.inf) -> None:
         try:
-            await index_messages(core)
+            await index_messages(core, batches)
         except Unavailable as error:
             logging.getLogger(__name__).info("Indexing stops until the next search: %s", error)
 
@@ -29,10 +30,11 @@ def router(site: Site) -> APIRouter:
         nonlocal indexing
         if not await core.db.read(unindexed):
             return 0
-        if indexing is None or indexing.done():
+        await index(_BATCHES_AWAITED)
+        left = await core.db.read(unindexed)
+        if left and (indexing is None or indexing.done()):
             indexing = asyncio.create_task(index())
-        await asyncio.wait([indexing], timeout=_PATIENCE_SECONDS)
-        return await core.db.read(unindexed)
+        return left
 
     @routes.get("/search")
     async def search(request: Request, q: str = "") -> Response:

@@ -10,6 +10,7 @@ from starlette.responses import HTMLResponse
 
 from coterie.config.disk import read_text
 from coterie.domain.errors import NotFound
+from coterie.domain.tasks import Status
 from coterie.queries.conversations import place_of, requests_of_people
 from coterie.queries.steps import Words, transcript
 from coterie.queries.tasks import TaskView, allowance, request_tree
@@ -19,6 +20,7 @@ from coterie.tasks.rows import get_task
 from coterie.web.pages.site import HEADERS, Cursor, Site, View
 
 _LINES = 200
+_NODES = 100
 _INBOX = 10
 
 
@@ -26,7 +28,9 @@ def router(site: Site) -> APIRouter:
     routes, core = APIRouter(include_in_schema=False), site.core
 
     @routes.get("/tasks/{task_id}")
-    async def task(request: Request, task_id: str, before: Cursor = None) -> Response:
+    async def task(
+        request: Request, task_id: str, before: Cursor = None, whole: bool = False
+    ) -> Response:
         def view(db: Reader) -> View:
             task, tree = get_task(db, task_id), request_tree(db, task_id)
             root, lines = tree[task.root_id], transcript(db, task)[:before]
@@ -34,7 +38,12 @@ def router(site: Site) -> APIRouter:
             values = {
                 "task": task,
                 "root": root,
-                "nodes": list(_depth_first(tree, root.id)),
+                "tree": tree.values(),
+                "nodes": [
+                    (node, depth)
+                    for place, (node, depth) in enumerate(_depth_first(tree, root.id))
+                    if whole or place < _NODES or node.id == task_id or _stands_out(node)
+                ],
                 "end": db.now if going else max(node.settled_at or 0 for node in tree.values()),
                 "spent": spent_on_request(db, root.id),
                 "times": allowance(db, root.id),
@@ -81,6 +90,10 @@ def router(site: Site) -> APIRouter:
         return await site.page(request, partial(core.db.read, view))
 
     return routes
+
+
+def _stands_out(task: TaskView) -> bool:
+    return bool(task.children) or task.status not in (Status.DONE, Status.QUEUED)
 
 
 def _depth_first(tree: Mapping[str, TaskView], root: str) -> Iterator[tuple[TaskView, int]]:

@@ -1,15 +1,16 @@
 """Tokens and cost, by day, agent, model and request."""
 
+import asyncio
 import math
 from datetime import timedelta
 from functools import partial
-from itertools import pairwise
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
 from coterie.domain.local_time import last_midnight
-from coterie.queries.usage import spent_between, spent_by
+from coterie.domain.tasks import Task
+from coterie.queries.usage import Spent, spent_by, spent_over
 from coterie.store.database import Reader
 from coterie.tasks.rows import find_task
 from coterie.web.pages.site import Site, View
@@ -22,30 +23,35 @@ def router(site: Site) -> APIRouter:
 
     @routes.get("/usage")
     async def usage(request: Request, days: Annotated[int, Query(ge=1, le=366)] = 7) -> Response:
-        def view(db: Reader) -> View:
-            today = last_midnight(db.now, core.config.timezone)
+        async def load() -> View:
+            today = last_midnight(core.clock.now(), core.config.timezone)
             midnights = [today + timedelta(days=offset) for offset in range(1 - days, 2)]
-            since = midnights[0].timestamp()
-            daily = [
-                (start, spent_between(db, start.timestamp(), end.timestamp()))
-                for start, end in pairwise(midnights)
-            ]
-            requests = spent_by(db, "request", since, _REQUESTS)
+            bounds = [midnight.timestamp() for midnight in midnights]
+            breakdown, requests = await asyncio.gather(
+                core.db.scan(partial(spent_over, bounds=bounds)),
+                core.db.scan(partial(_largest_requests, since=bounds[0])),
+            )
+            daily = breakdown.periods
             values = {
                 "days": days,
-                "daily": daily,
-                "top_tokens": _axis_top(max(spent.tokens for _, spent in daily)),
-                "top_usd": _axis_top(max(spent.usd or 0 for _, spent in daily)),
-                "total": spent_between(db, since, midnights[-1].timestamp()),
-                "agents": spent_by(db, "agent", since),
-                "models": spent_by(db, "model", since),
-                "requests": [(find_task(db, root), spent) for root, spent in requests.items()],
+                "daily": list(zip(midnights, daily, strict=False)),
+                "top_tokens": _axis_top(max(spent.tokens for spent in daily)),
+                "top_usd": _axis_top(max(spent.usd or 0 for spent in daily)),
+                "total": sum(daily, Spent()),
+                "agents": breakdown.agents,
+                "models": breakdown.models,
+                "requests": requests,
             }
             return View("usage.html", "Usage", values, "usage")
 
-        return await site.page(request, partial(core.db.scan, view))
+        return await site.page(request, load)
 
     return routes
+
+
+def _largest_requests(db: Reader, since: float) -> list[tuple[Task | None, Spent]]:
+    requests = spent_by(db, "request", since, _REQUESTS)
+    return [(find_task(db, root), spent) for root, spent in requests.items()]
 
 
 def _axis_top(most: float) -> float:
