@@ -1,12 +1,11 @@
 """The sub-agents that one workspace sees."""
 
-import math
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 from coterie.config.agent_files.folder import Finding
 from coterie.config.mistakes import Mistake
+from coterie.domain.listings import best_matches, fitting_lines
 from coterie.domain.subagents import BUILT_IN, Subagent
 
 LISTING_BYTES = 2200
@@ -72,41 +71,19 @@ class Roster:
 
     @cached_property
     def _listing(self) -> tuple[str, int]:
-        for length in _SUMMARY_LENGTHS:
-            lines, room = [], LISTING_BYTES
-            for agent in self:
-                line = summary(agent, length)
-                if (room := room - len(line.encode()) - 1) < 0:
-                    break
-                lines.append(line)
-            else:
-                return "\n".join(lines), 0
-        unlisted = len(self) - len(lines)
-        return "\n".join([*lines, f"({unlisted} more: search for them by topic.)"]), unlisted
+        lines = fitting_lines(
+            lambda length: (summary(agent, length) for agent in self),
+            _SUMMARY_LENGTHS,
+            len(self),
+            LISTING_BYTES,
+        )
+        if unlisted := len(self) - len(lines):
+            lines.append(f"({unlisted} more: search for them by topic.)")
+        return "\n".join(lines), unlisted
 
     def search(self, query: str, limit: int = 10) -> list[Subagent]:
-        """The best matches first. Rare words count most, and a name more than a description."""
-        scores: dict[str, float] = {}
-        for word in list(dict.fromkeys(re.findall(r"[^\W_]+", query.casefold())))[:32]:
-            stem = re.sub(r"(?<=\w{4})(ing|ers?|ed|s)$", "", word)
-            # Short Latin words are inside too many others; other scripts may have no spaces.
-            whole = len(stem) < 4 and stem.isascii()
-            needle = f" {stem} " if whole else stem
-            hits = {
-                key: 3 if needle in name else 1
-                for key, name, text in self._texts
-                if needle in name or needle in text
-            }
-            for key, weight in hits.items():
-                scores[key] = scores.get(key, 0) + weight * math.log(1 + len(self) / len(hits))
-        if _key(query) in self._agents:
-            scores[_key(query)] = math.inf
-        best = sorted(scores, key=lambda key: (-scores[key], len(key), key))
-        return [self._agents[key] for key in best[:limit]]
-
-    @cached_property
-    def _texts(self) -> list[tuple[str, str, str]]:
-        return [(k, _words(a.name), _words(a.description)) for k, a in self._agents.items()]
+        descriptions = {agent.name: agent.description for agent in self}
+        return [self._agents[_key(name)] for name in best_matches(query, descriptions, limit)]
 
 
 def summary(agent: Subagent, length: int = 200) -> str:
@@ -119,7 +96,3 @@ def summary(agent: Subagent, length: int = 200) -> str:
 
 def _key(name: str) -> str:
     return name.strip().casefold()
-
-
-def _words(text: str) -> str:
-    return " " + re.sub(r"[\W_]+", " ", text.casefold()) + " "

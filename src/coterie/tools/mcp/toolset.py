@@ -1,5 +1,6 @@
 """Toolset `mcp:NAME`: a server's tools themselves, or a search for them when they are many."""
 
+import asyncio
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -8,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from coterie.domain.listings import best_matches
 from coterie.domain.names import suggest
 from coterie.domain.settings import Permission, Settings
 from coterie.domain.subagents import Subagent
@@ -24,7 +26,6 @@ from coterie.domain.tools import (
 )
 from coterie.tools.allowlist import permits
 from coterie.tools.define import bind_all, tool
-from coterie.tools.keywords import best_matches
 from coterie.tools.mcp.catalog import Entry, tool_name
 from coterie.tools.mcp.server import Server, Unreachable
 
@@ -91,9 +92,9 @@ class McpTools(Toolset):
             return Output(str(error), error=True, outside=True)
         entries = {e.remote_name: e.spec for e in self._visible(call.seat, server).values()}
         descriptions = {name: spec.description for name, spec in entries.items()}
+        found = await asyncio.to_thread(best_matches, query, descriptions, _MATCHES)
         text = "\n\n".join(
-            f"{name}: {descriptions[name]}\n{_json(entries[name].parameters)}"
-            for name in best_matches(query, descriptions, _MATCHES)
+            f"{name}: {descriptions[name]}\n{_json(entries[name].parameters)}" for name in found
         )
         if not text:
             names = ", ".join(entries)

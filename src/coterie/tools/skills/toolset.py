@@ -3,14 +3,14 @@
 import asyncio
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import accumulate, islice
+from itertools import islice
 
 from coterie.domain.errors import CoterieError
+from coterie.domain.listings import best_matches, fitting_lines
 from coterie.domain.names import suggest
 from coterie.domain.tools import Call, Risk, Seat, Tool, ToolError, Toolset
 from coterie.tools.allowlist import permits
 from coterie.tools.define import bind_all, tool
-from coterie.tools.keywords import best_matches
 from coterie.tools.skills.library import Library, Skill, has_skills
 
 LISTING_BYTES = 4_000
@@ -56,15 +56,14 @@ def _briefing(library: Library, seat: Seat, preloaded: Sequence[str]) -> str:
 
 
 def _listing(skills: Sequence[Skill]) -> str:
-    """Shorter descriptions come before fewer skills."""
-    for length in _DESCRIPTION_LENGTHS:
-        lines = [f"- {skill.name}: {skill.description[:length]}" for skill in skills]
-        totals = accumulate(len(line.encode()) + 1 for line in lines)
-        shown = lines[: sum(total <= LISTING_BYTES for total in totals)]
-        if len(shown) == len(lines):
-            break
-    else:
-        shown.append(f"{len(lines) - len(shown)} more: search with `skill`.")
+    shown = fitting_lines(
+        lambda length: (f"- {skill.name}: {skill.description[:length]}" for skill in skills),
+        _DESCRIPTION_LENGTHS,
+        len(skills),
+        LISTING_BYTES,
+    )
+    if unlisted := len(skills) - len(shown):
+        shown.append(f"{unlisted} more: search with `skill`.")
     heading = "Skills. When one fits the work, load it first with `skill`:"
     return "\n".join((heading, *shown)) if shown else ""
 
