@@ -8,6 +8,7 @@ from ruamel.yaml import YAML, YAMLError
 
 from coterie.config.agent_files.definitions import parse
 from coterie.domain.errors import Invalid
+from coterie.tools.command_patterns import refusal
 from tests.support.outside import public_data
 
 
@@ -68,18 +69,26 @@ def test_a_limit_that_cannot_be_read_gives_no_tools_and_is_reported(head):
     assert agent.ignored
 
 
+def test_a_colon_and_star_end_at_a_word_as_in_claude_code():
+    reviewer = markdown("tools: Bash(git diff:*)")
+    assert not refusal(reviewer, "git diff") and not refusal(reviewer, "git diff --stat")
+    assert refusal(reviewer, "git difftool -x make")
+    builder = markdown("disallowedTools: Bash(su:*)")
+    assert refusal(builder, "su root") and not refusal(builder, "cat summary.md")
+
+
 def test_patterns_and_servers_are_translated():
     agent = markdown(
         "tools: Bash(git diff:*), Bash(ls [ab], c), mcp__docs, mcp__git__log\n"
         "disallowedTools: Read(.env), Writ, Bash(rm:*), Task, Jump"
     )
     assert agent.tools == (
-        "shell(git diff*)",
+        "shell(git diff *)",
         "shell(ls [[]ab], c)",
         "mcp__docs__*",
         "mcp__git__log",
     )
-    assert agent.disallowed == ("read_file", "write_file", "shell(rm*)", "delegate")
+    assert agent.disallowed == ("read_file", "write_file", "shell(rm *)", "delegate")
     assert agent.ignored == ("Jump",)
 
 
@@ -141,7 +150,7 @@ def test_the_awkward_public_shapes():
         "foreign-tools": ("ported", (), (), ("codebase", "usages", "problems")),
         "patterns-and-commas": (
             "patterns-and-commas",
-            ("read_file", "shell(git log*)", "mcp__tracker__search"),
+            ("read_file", "shell(git log *)", "mcp__tracker__search"),
             (),
             ("Agent(explore, general)",),
         ),

@@ -88,7 +88,7 @@ def _translate(item: str) -> str | None:
         if tool != "shell" or not (scope := scope.strip()):
             return None
         if name != "shell":  # In Claude Code's patterns only `*` is special.
-            scope = re.sub(r"[?\[]", r"[\g<0>]", re.sub(r":\*$", "*", scope))
+            scope = re.sub(r"[?\[]", r"[\g<0>]", re.sub(r" *:\*$", " *", scope))
         return f"shell({scope})"
     if _MCP.fullmatch(name):
         return f"{name}__*" if name.count("__") == 1 and not name.endswith("*") else name
