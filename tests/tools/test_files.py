@@ -243,3 +243,25 @@ async def test_hard_and_bad_patterns(seat):
     assert len(await use(seat, "grep", pattern="a!")) < 600
     with pytest.raises(ToolError, match="Bad pattern"):
         await use(seat, "grep", pattern="f(")
+
+
+async def test_an_edit_that_starts_with_a_line_break_matches_once_in_a_crlf_file(seat):
+    file = put(seat.workspace / "f", "a\r\nb\r\nc\r\n")
+    await use(seat, "edit_file", path="f", old="\nb", new="\nx")
+    assert file.read_bytes() == b"a\r\nx\r\nc\r\n"
+
+
+async def test_patterns_may_start_with_a_dot_folder_or_end_in_a_slash(seat):
+    for name in ("top.py", "src/a.py", "src/deep/b.py"):
+        put(seat.workspace / name)
+    assert await use(seat, "glob", pattern="*/") == "src/"
+    assert await use(seat, "glob", pattern="**/") == "src/\nsrc/deep/"
+    assert await use(seat, "grep", pattern="text", glob="./src/*.py") == "src/a.py:1:text"
+    assert await use(seat, "grep", pattern="text", glob="./*.py") == "top.py:1:text"
+
+
+async def test_grep_does_not_say_no_matches_of_a_named_file_that_it_cannot_search(seat):
+    put(seat.workspace / "notes.txt", "needle".encode("utf-16"))
+    assert await use(seat, "grep", pattern="needle") == "No matches."
+    with pytest.raises(ToolError, match="not UTF-8 text"):
+        await use(seat, "grep", pattern="needle", path="notes.txt")

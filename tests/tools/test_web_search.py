@@ -67,10 +67,14 @@ async def test_the_key_follows_no_redirect(search):
         assert other.seen == []
 
 
-async def test_a_search_over_https_goes_through_the_proxy(tmp_path, monkeypatch):
+@pytest.mark.parametrize("provider", ["searxng", "default"])
+async def test_a_search_over_https_goes_through_the_proxy(tmp_path, monkeypatch, provider):
     async with serving() as proxy, serving() as service:
         for name, value in (("https_proxy", proxy.url()), ("no_proxy", "")):
             monkeypatch.setenv(name, value)
-        settings = SearchSettings(provider="searxng", base_url=f"https://{service.address}")
+            monkeypatch.setenv(name.upper(), value)
+        monkeypatch.setitem(ENGINES, "text", {"duckduckgo": Duckduckgo})
+        monkeypatch.setattr(Duckduckgo, "search_url", f"https://{service.address}/html/")
+        settings = SearchSettings(provider=provider, base_url=f"https://{service.address}")
         await use(WebTools(), make_seat(tmp_path, search=settings), "web_search", query="tea")
         assert len(proxy.seen) == 1

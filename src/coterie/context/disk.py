@@ -9,10 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from coterie.domain.errors import Forbidden, Invalid, Unavailable
-from coterie.system.files import replacing
+from coterie.system.files import folder_below, replacing
 
 _DRAFT = ".coterie-draft"  # Writers hold the lock, so one name does, and a crash leaves no pile.
-_FOLDER = os.O_RDONLY | os.O_DIRECTORY
 
 
 @dataclass(frozen=True)
@@ -29,17 +28,9 @@ class Disk:
         parts = Path(self.base, path).parts
         if ".." in parts or Path(self.base, path).is_absolute():
             raise Forbidden(f"{self.where(path)} is outside the project. Keep the vault inside it.")
-        descriptor = None
         try:
-            descriptor = os.open(self.project, _FOLDER)
-            for depth, part in enumerate(parts, 1):
-                if create:
-                    with suppress(FileExistsError):
-                        os.mkdir(part, create if depth == len(parts) else 0o777, dir_fd=descriptor)
-                inner = os.open(part, _FOLDER | os.O_NOFOLLOW, dir_fd=descriptor)
-                os.close(descriptor)
-                descriptor = inner
-            yield descriptor
+            with folder_below(self.project, parts, create=create) as descriptor:
+                yield descriptor
         except OSError as error:
             if error.errno == errno.ENOENT and not create:
                 raise
@@ -49,9 +40,6 @@ class Disk:
                     "type of file. Project context needs real files and folders: replace it."
                 ) from None
             raise Unavailable(f"Cannot use {self.where(path)}: {error.strerror}.") from None
-        finally:
-            if descriptor is not None:
-                os.close(descriptor)
 
     def names(self, path: str) -> list[str]:
         with suppress(FileNotFoundError), self.folder(path) as folder:

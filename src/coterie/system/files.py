@@ -1,11 +1,34 @@
-"""Replacing and locking files."""
+"""Opening, replacing, removing and locking files."""
 
 import fcntl
 import os
-from collections.abc import Iterator
+import shutil
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
+
+
+@contextmanager
+def folder_below(
+    start: Path | str, names: Sequence[str], access: int = os.O_RDONLY, create: int = 0
+) -> Iterator[int]:
+    """A descriptor for `start/names...`, reached through no symlink after `start`.
+
+    Missing folders are made if `create` gives the last one's mode.
+    """
+    descriptor = os.open(start, access | os.O_DIRECTORY)
+    try:
+        for depth, name in enumerate(names, 1):
+            if create and not os.access(name, os.F_OK, dir_fd=descriptor):
+                with suppress(FileExistsError):
+                    os.mkdir(name, create if depth == len(names) else 0o777, dir_fd=descriptor)
+            inner = os.open(name, access | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=descriptor)
+            os.close(descriptor)
+            descriptor = inner
+        yield descriptor
+    finally:
+        os.close(descriptor)
 
 
 @contextmanager
@@ -27,6 +50,15 @@ def replacing(
         with suppress(OSError):
             os.unlink(draft, dir_fd=folder)
         raise
+
+
+def remove_tree(folder: Path) -> None:
+    """Also the read-only folders that some build tools leave."""
+    for parent, names, _ in os.walk(folder):
+        for path in (Path(parent, name) for name in names):
+            if not path.is_symlink():
+                path.chmod(0o700)
+    shutil.rmtree(folder)
 
 
 def try_lock(file: int | IO[Any], *, shared: bool = False) -> bool:

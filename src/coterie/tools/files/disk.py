@@ -8,14 +8,14 @@ import os
 import secrets
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from io import BufferedReader
 from pathlib import Path
 
 from coterie.domain.tools import ToolError
-from coterie.system.files import replacing
+from coterie.system.files import folder_below, replacing
 
-_FOLDER = os.O_DIRECTORY | os.O_NOFOLLOW | getattr(os, "O_PATH", os.O_RDONLY)
+_PASS_THROUGH = getattr(os, "O_PATH", os.O_RDONLY)  # Needs no right to list the folder.
 
 
 def open_file(path: Path | str) -> tuple[BufferedReader, int]:
@@ -29,7 +29,7 @@ def open_file(path: Path | str) -> tuple[BufferedReader, int]:
 
 def replace_file(path: Path, data: bytes) -> None:
     """Readers and crashes see the old content or the new. Mode and owner are kept."""
-    with _folder(str(path.parent), create=True) as parent:
+    with _folder(str(path.parent), create=0o777) as parent:
         try:
             old = _regular(path, os.stat(path.name or ".", dir_fd=parent, follow_symlinks=False))
         except FileNotFoundError:
@@ -65,16 +65,5 @@ def _regular(path: Path | str, status: os.stat_result) -> os.stat_result:
     return status
 
 
-@contextmanager
-def _folder(path: str, create: bool = False) -> Iterator[int]:
-    descriptor = os.open("/", _FOLDER)
-    try:
-        for name in filter(None, path.split("/")):
-            if create and not os.access(name, os.F_OK, dir_fd=descriptor):
-                with suppress(FileExistsError):
-                    os.mkdir(name, dir_fd=descriptor)
-            parent, descriptor = descriptor, os.open(name, _FOLDER, dir_fd=descriptor)
-            os.close(parent)
-        yield descriptor
-    finally:
-        os.close(descriptor)
+def _folder(path: str, create: int = 0) -> AbstractContextManager[int]:
+    return folder_below("/", list(filter(None, path.split("/"))), _PASS_THROUGH, create)

@@ -9,6 +9,7 @@ from coterie.tools.files.disk import open_file
 
 MAX_BYTES = 32 << 20
 _BOM = "\ufeff"
+_LINE_END = r"(?:\r\n|(?<!\r)\n)"  # Never half of a CRLF, which would count as a second match.
 _MAX_COMPARED_LINES = 1_000  # difflib's time grows with the square of this.
 
 
@@ -46,7 +47,7 @@ def edited(before: str, old: str, new: str, every: bool) -> tuple[str, int]:
         raise ToolError("`old` is empty. To make or replace a whole file, use write_file.")
     if old == new:
         raise ToolError("`old` and `new` are the same, so nothing would change.")
-    pattern = re.compile(r"\r?\n".join(map(re.escape, re.split(r"\r?\n", old))))
+    pattern = re.compile(_LINE_END.join(map(re.escape, re.split(r"\r?\n", old))))
     replacement = _with_endings_of(before, new)
     after, count = pattern.subn(lambda _: replacement, before)
     if not count:

@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import re2  # type: ignore[import-untyped]
 
 from coterie.domain.tools import ToolError
-from coterie.tools.files.disk import open_file
+from coterie.tools.files.disk import explained, open_file
 from coterie.tools.files.walking import walk
 
 MAX_MATCHES = 500
@@ -41,7 +41,7 @@ class Search:
         self._deadline = time.monotonic() + SECONDS
 
     def glob(self, pattern: str) -> str:
-        depth = None if "**" in pattern else pattern.count("/") + 1
+        depth = None if "**" in pattern else pattern.removesuffix("/").count("/") + 1
         found = (
             self._shown(entry.path) + "/" * entry.is_dir(follow_symlinks=False)
             for entry in self._entries(pattern, depth)
@@ -52,29 +52,35 @@ class Search:
     def grep(self, pattern: str, glob: str | None) -> str:
         expression = _compiled(f"(?m){pattern}")
         if self.root.is_dir():
-            names = glob if glob and "/" in glob else f"**/{glob or '*'}"
+            names = glob.removeprefix("./") if glob and "/" in glob else f"**/{glob or '*'}"
             paths: Iterator[str] = (
                 entry.path
                 for entry in self._entries(names, None)
                 if entry.is_file(follow_symlinks=False)
             )
         else:
+            with explained(self.root), open_file(self.root)[0] as file:
+                if _is_binary(file):
+                    raise ToolError(f"{self.root} is not UTF-8 text. Inspect it with shell.")
             paths = iter([str(self.root)])
         found = (line for path in paths for line in self._matches(expression, path))
         return _listing(found, MAX_MATCHES) or "No matches."
 
     def _entries(self, pattern: str, depth: int | None) -> Iterator[os.DirEntry[str]]:
-        everything = pattern == "**/*"
+        everything, folders_only = pattern == "**/*", pattern.endswith("/")
         expression = _compiled(_glob_expression(pattern))
         start = len(str(self.root).rstrip("/")) + 1
         for entry in walk(self.root, self.home, self.visible, depth):
             self._check_time()
-            if everything or expression.fullmatch(os.fsencode(entry.path[start:])):
+            if folders_only and not entry.is_dir(follow_symlinks=False):
+                continue
+            name = entry.path[start:] + "/" * folders_only
+            if everything or expression.fullmatch(os.fsencode(name)):
                 yield entry
 
     def _matches(self, expression: Any, path: str) -> Iterator[str]:
         with suppress(OSError, ToolError), open_file(path)[0] as file:
-            if b"\0" in file.read(4096):
+            if _is_binary(file):
                 return
             file.seek(0)
             number = 1
@@ -102,6 +108,10 @@ class Search:
     def _check_time(self) -> None:
         if self.cancelled.is_set() or time.monotonic() > self._deadline:
             raise _OutOfTime
+
+
+def _is_binary(file: BinaryIO) -> bool:
+    return b"\0" in file.read(4096)
 
 
 def _excerpt(block: bytes, at: int, end: int) -> str:
