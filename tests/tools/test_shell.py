@@ -9,6 +9,7 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 import zipfile
 from contextlib import suppress
 from dataclasses import replace
@@ -28,7 +29,7 @@ from coterie.domain.tools import ToolError
 from coterie.tools import worktrees
 from coterie.tools.sandbox.wrapping import hiding_secrets, sandbox_problem
 from coterie.tools.shell import attendance, commands, process, proxy
-from coterie.tools.shell.environment import scrubbed
+from coterie.tools.shell.environment import Scratch, scrubbed
 from coterie.tools.shell.upkeep import finish_interrupted_checks
 from coterie.tools.web.guard import AddressGuard
 from tests.support.local_tools import git, make_repository, put, use
@@ -603,15 +604,56 @@ async def test_a_command_whose_proxy_cannot_start_has_no_network(tmp_path, site,
     assert result.text.startswith("ran\n[The command had no network") and site.asked == []
 
 
-def test_the_proxy_works_for_a_user_without_privileges(tmp_path, site):
-    command = f"id -u; curl -s http://{site.address}/page"
+def without_privileges(tmp_path, command, allow_private=()):
     code = (
         "from tests.tools.test_shell import *; "
-        f"network = NetworkSettings(allow_private=({site.address!r},)); "
+        f"network = NetworkSettings(allow_private={allow_private!r}); "
         f"seat = make_seat(Path({str(tmp_path)!r}), network=network); "
         f"print(asyncio.run(sh(seat, {command!r})).text)"
     )
     dropped = ["bwrap", "--unshare-user", "--uid", "1000", "--dev-bind", "/", "/"]
     argv = [*dropped * (os.geteuid() == 0), sys.executable, "-c", code]
     done = subprocess.run(argv, cwd=Path(__file__).parents[2], capture_output=True, text=True)
-    assert done.stdout == f"{os.geteuid() or 1000}\nfrom the site\n", done.stderr
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_the_proxy_works_for_a_user_without_privileges(tmp_path, site):
+    said = without_privileges(tmp_path, f"id -u; curl -s {site.address}/page", (site.address,))
+    assert said == f"{os.geteuid() or 1000}\nfrom the site\n"
+
+
+def test_a_read_only_git_folder_keeps_no_hook(tmp_path):
+    command = "git init -q; touch .git/hooks/post-commit; chmod a-w .git"
+    assert "set aside" in without_privileges(tmp_path, command)
+    assert not (make_seat(tmp_path).workspace / ".git/hooks/post-commit").exists()
+
+
+async def test_a_git_config_too_long_to_check_is_not_plain(tmp_path):
+    seat = make_seat(tmp_path)
+    start = "[user]\nname = ".ljust((1 << 20) - 1, "x")
+    put(seat.workspace / "long", f"{start}\n[core]\npager = x\n")
+    await sh(seat, "git init -q; cp long .git/config")
+    assert "pager" not in (seat.workspace / ".git/config").read_text()
+
+
+async def test_commands_go_on_after_the_owner_deletes_the_cache(tmp_path):
+    seat = make_seat(tmp_path)
+    shutil.rmtree((await sh(seat, "echo $XDG_CACHE_HOME")).text)
+    assert (await sh(seat, "echo hi")).text == "hi"
+
+
+def test_unused_temp_folders_are_looked_for_once_an_hour(tmp_path, monkeypatch):
+    seat, start = make_seat(tmp_path), time.time()
+
+    def begin(session, hours):
+        monkeypatch.setattr(time, "time", lambda: start + hours * 3600)
+        task = structs.replace(seat.task, session_id=session)
+        return Scratch.prepare(replace(seat, task=task)).temp
+
+    old, recent = begin("s_old", 0), begin("s_recent", 0)
+    os.utime(old, (0, 0))
+    begin("s_soon", 0.5)
+    assert old.exists()
+    begin("s_later", 2)
+    assert recent.exists() and not old.exists()

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+SMALL_TEXT = 1 << 20
 _SETTING = re.compile(r'^\s*(?:\[([\w.]+)[^\]]*\])?\s*(?:([\w-]+)\s*=\s*"?([^"#;\n]*))?', re.M)
 
 
@@ -54,11 +55,11 @@ def settings(config: Path) -> Iterator[tuple[str, str]]:
 
 
 def small_text(path: Path) -> str:
-    """The text of a regular file, or nothing."""
+    """The first `SMALL_TEXT` characters of a regular file, or nothing."""
     with suppress(OSError):
         if path.is_file():
             with path.open(encoding="utf-8-sig", errors="replace") as file:
-                return file.read(1 << 20)
+                return file.read(SMALL_TEXT)
     return ""
 
 

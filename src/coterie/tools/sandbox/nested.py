@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from coterie.tools.repository import small_text
+from coterie.tools.repository import SMALL_TEXT, small_text
 
 LEVELS = 2
 MAX_ENTRIES = 500  # A larger folder is not searched.
@@ -52,7 +52,7 @@ def suspects(git: Path) -> list[Path]:
         found.append(hooks)
     for config in filter(os.path.lexists, (git / name for name in CONFIGS)):
         text = small_text(config)
-        if config.is_symlink() or not text or harmless_part(text) != text:
+        if config.is_symlink() or not 0 < len(text) < SMALL_TEXT or harmless_part(text) != text:
             found.append(config)
     return found
 

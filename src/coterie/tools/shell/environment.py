@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -12,6 +11,7 @@ from urllib.parse import quote
 
 from coterie.domain.settings import Secrets
 from coterie.domain.tools import Seat
+from coterie.system.files import remove_tree
 from coterie.tools.files.disk import replace_file
 from coterie.tools.places import real
 from coterie.tools.repository import small_text
@@ -72,11 +72,11 @@ class Scratch:
         base = real(seat.home.root) / "agents" / seat.agent.name / "sandbox"
         session = quote(seat.task.session_id or seat.task.id, safe="")[-200:]
         scratch = cls(base / "cache", base / "tmp" / f"_{session}", base / "fixed")
-        if not scratch.temp.is_dir():
-            for folder in (scratch.cache, scratch.temp, scratch.fixed / "folder"):
+        for folder in (scratch.cache, scratch.temp, scratch.fixed / "folder"):
+            if not folder.is_dir():
                 folder.mkdir(parents=True, exist_ok=True)
-            _remove_stale(scratch.temp.parent)
         os.utime(scratch.temp)
+        _remove_stale(scratch.temp.parent, scratch.fixed / "swept")
         if not (scratch.fixed / "gitconfig").exists():
             (scratch.fixed / "file").touch()
             # `git clean` and `git stash -u` leave a folder alone if its files are ignored.
@@ -113,8 +113,14 @@ class Scratch:
         return variables
 
 
-def _remove_stale(temps: Path) -> None:
+def _remove_stale(temps: Path, swept: Path) -> None:
+    """At most once an hour, since every session and sub-agent of the week has a folder."""
+    now = time.time()
+    with suppress(FileNotFoundError):
+        if abs(now - swept.stat().st_mtime) < 3_600:
+            return
+    swept.touch()
     for folder in temps.iterdir():
         with suppress(OSError):
-            if folder.stat().st_mtime < time.time() - TEMP_DAYS * 86_400:
-                shutil.rmtree(folder, ignore_errors=True)
+            if folder.stat().st_mtime < now - TEMP_DAYS * 86_400:
+                remove_tree(folder)

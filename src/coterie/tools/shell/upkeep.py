@@ -5,12 +5,14 @@ import json
 import logging
 import os
 import secrets
+import stat
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from coterie.domain.home import Home
+from coterie.system.files import try_lock
 from coterie.tools.files.disk import replace_file
 from coterie.tools.repository import small_text
 from coterie.tools.sandbox.layout import Layout, is_placeholder
@@ -79,9 +81,9 @@ def finish_interrupted_checks(home: Home) -> None:
     for path in home.root.glob("agents/*/sandbox/fixed/*.check"):
         try:
             # A record that is gone, locked or still empty belongs to a process that is alive.
-            with suppress(FileNotFoundError, BlockingIOError), path.open() as record:
-                fcntl.flock(record, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                if not (os.fstat(record.fileno()).st_nlink and (text := record.read())):
+            with suppress(FileNotFoundError), path.open() as record:
+                orphaned = try_lock(record) and os.fstat(record.fileno()).st_nlink
+                if not (orphaned and (text := record.read())):
                     continue
                 path.unlink()
                 check = _Check(**json.loads(text))
@@ -126,10 +128,8 @@ def _placeholder(path: Path, is_file: bool) -> Iterator[None]:
                 path.chmod(mode)
         with suppress(FileNotFoundError):
             descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-            with suppress(BlockingIOError):
-                fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
-                if os.fstat(descriptor).st_nlink:
-                    break
+            if try_lock(descriptor, shared=True) and os.fstat(descriptor).st_nlink:
+                break
             os.close(descriptor)
     else:
         raise BlockingIOError(f"{path} is locked")
@@ -137,8 +137,7 @@ def _placeholder(path: Path, is_file: bool) -> Iterator[None]:
         yield
     finally:
         with suppress(OSError):
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            if is_placeholder(path):
+            if try_lock(descriptor) and is_placeholder(path):
                 path.rmdir() if path.is_dir() else path.unlink()
         os.close(descriptor)
 
@@ -147,6 +146,8 @@ def _set_aside(path: Path) -> bool:
     """Renamed, never deleted: a person may have made it while the command ran."""
     if not os.path.lexists(path):
         return False
+    if not os.access(path.parent, os.W_OK):  # The command may have taken that right away.
+        path.parent.chmod(path.parent.stat().st_mode | stat.S_IWUSR)
     path.rename(f"{path}.set-aside-{secrets.token_hex(3)}")
     return True
 
