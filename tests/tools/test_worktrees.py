@@ -187,3 +187,21 @@ async def test_ignored_files_keep_the_folder(repo, root):
     with pytest.raises(Conflict, match=r"result\.log"):
         await discard(root, "t_1")
     assert (root / "t_1/result.log").exists()
+
+
+async def test_listing_runs_no_git_for_each_task_that_changed_nothing(repo, root, monkeypatch):
+    await worked(repo, root)
+    started, real = [], asyncio.create_subprocess_exec
+
+    async def cost():
+        started.clear()
+        assert [branch.task_id for branch in await branches(root)] == ["t_1"]
+        return len(started)
+
+    monkeypatch.setattr(
+        asyncio, "create_subprocess_exec", lambda *a, **k: started.append(a) or real(*a, **k)
+    )
+    before = await cost()
+    for name in ("t_2", "t_3", "t_4"):
+        await finish((await prepare(repo, root / name, name)).folder)
+    assert await cost() == before

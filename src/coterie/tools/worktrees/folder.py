@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from coterie.domain.errors import Conflict
+from coterie.system.files import remove_tree
 from coterie.tools.worktrees.git import IDENTITY, Git
 from coterie.tools.worktrees.state import Worktree, beside, locked, save
 
@@ -134,11 +135,7 @@ def _uncommitted(folder: Path, committed: set[str]) -> list[str]:
 
 def _delete(folder: Path) -> None:
     if folder.exists():
-        for parent, names, _ in os.walk(folder):
-            for path in (Path(parent, name) for name in names):
-                if not path.is_symlink():
-                    path.chmod(0o700)  # Some build tools leave read-only folders.
-        shutil.rmtree(folder)
+        remove_tree(folder)
     beside(folder, "index").unlink(missing_ok=True)
 
 

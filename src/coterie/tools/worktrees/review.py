@@ -23,9 +23,10 @@ class Branch(Struct, frozen=True):
 
 async def branches(root: Path) -> list[Branch]:
     found = []
+    refs: dict[Path, set[str]] = {}
     for path in sorted(root.glob("*.state")):
         worktree = await load(path.with_suffix(""))
-        if worktree and (standing := await _standing(worktree)):
+        if worktree and (standing := await _standing(worktree, refs)):
             folder = str(worktree.folder) if worktree.git_dir else None
             where = str(worktree.repository)
             found.append(
@@ -73,10 +74,14 @@ async def _folder(root: Path, task: str) -> Path:
     return (await require(root / task_id)).folder
 
 
-async def _standing(worktree: Worktree) -> tuple[str, str] | None:
-    git = worktree.git()
+async def _standing(worktree: Worktree, refs: dict[Path, set[str]]) -> tuple[str, str] | None:
+    """`refs` gathers each repository's branches, since most past tasks have none."""
+    git, repository = worktree.git(), worktree.common_dir
     try:
-        tip = await git.commit(worktree.ref)
+        if repository not in refs:
+            listed = await git("for-each-ref", "--format=%(refname)", "refs/heads/coterie")
+            refs[repository] = set(listed.split("\n"))
+        tip = await git.commit(worktree.ref) if worktree.ref in refs[repository] else None
         if not tip and not worktree.git_dir:
             return None
         tip = tip or worktree.base
