@@ -79,10 +79,11 @@ class Bench:
     def part(self, text="", place=None, key="k", **more):
         return Part(key=key, place=place or Place(self.fake.direct), text=text, **more)
 
-    async def send(self, *arguments, **more):
-        part = self.part(*arguments, **more)
-        await self.connector.pace(part)
-        await self.connector.send(part)
+    async def send(self, markdown="", *arguments, **more):
+        for piece in self.connector.split(markdown) if markdown else [""]:
+            part = self.part(piece, *arguments, **more)
+            await self.connector.pace(part)
+            await self.connector.send(part)
 
 
 @pytest.fixture

@@ -126,12 +126,33 @@ async def test_a_long_reply_arrives_whole_within_the_limits(bench):
     await bench.greet()
     prose = " ".join(f"w{number} 🎉 <&>" for number in range(4000))
     code = "\n".join(f"w{number} = a < b" for number in range(4000, 5500))
-    for piece in bench.connector.split(f"{prose}\n\n```python\n{code}\n```\n\nw5500"):
-        await bench.send(piece)
+    await bench.send(f"{prose}\n\n```python\n{code}\n```\n\nw5500")
     assert len(bench.fake.posts) > 15
     assert re.findall(r"w(\d+)", " ".join(bench.fake.texts)) == [str(n) for n in range(5501)]
     assert all(text.count("```") in (0, 2) for text in bench.fake.texts)
     assert bench.fake.throttled == 0
+
+
+async def test_a_long_table_is_a_table_in_every_piece(bench):
+    await bench.greet()
+    await bench.send("|Name|Value|\n|-|-|\n" + "".join(f"|r{n}|{n}|\n" for n in range(900)))
+    assert len(bench.fake.posts) > 2
+    assert all(re.match(r"(```\n)?Name +\| Value\n", text) for text in bench.fake.texts)
+    assert re.findall(r"r(\d+) ", " ".join(bench.fake.texts)) == [str(n) for n in range(900)]
+
+
+async def test_a_table_keeps_what_follows_a_stray_bar(bench):
+    await bench.greet()
+    await bench.send("|Field|Type|\n|-|-|\n|name|`str | None`, never empty|")
+    assert "None`, never empty" in bench.fake.texts[0]
+
+
+async def test_sending_converts_nothing_on_the_event_loop(bench, monkeypatch):
+    await bench.greet()
+    (piece,) = bench.connector.split("**Bold**")
+    monkeypatch.delattr("markdown_it.MarkdownIt.parse")
+    await bench.connector.send(bench.part(piece))
+    assert bench.fake.texts[0].strip("*") == "Bold"
 
 
 async def test_markdown_is_converted_and_pings_nobody(bench):

@@ -6,13 +6,14 @@ from functools import partial
 import pytest
 
 from coterie.actions.channels import send
+from coterie.actions.retention import prune
 from coterie.domain.files import File
 from coterie.store.files import save_file
 from coterie.threads.messages import post
 from coterie.threads.threads import thread_id_for
 from tests.fakes.chat import until
 from tests.fakes.provider import Gate, HttpError, Reply, call
-from tests.fakes.slack import FakeSlack
+from tests.fakes.slack import FakeSlack, failure
 from tests.fakes.telegram import FakeTelegram
 from tests.fakes.whatsapp import FakeWhatsApp
 from tests.support.chats import chatting
@@ -181,6 +182,48 @@ async def test_a_reply_under_the_bots_own_post_needs_no_mention(tmp_path):
         (announced,) = await slack.posted(1)
         slack.say("which one?", chat="C100", thread_ts=announced.id)
         assert (await slack.posted_with("ok")).thread == announced.id
+        assert "The release is out." in " ".join(team.fake.requests[0].user_texts)
+
+
+@pytest.mark.parametrize("tainted", [False, True])
+async def test_a_thread_under_the_agents_reply_starts_from_that_reply(tmp_path, tainted):
+    async with chatting(tmp_path, lambda seen: "Use plan B.", slack=(FakeSlack, {})) as team:
+        slack = team.chats["slack"]
+        slack.say("Which plan?", forwarded=tainted)
+        (reply,) = await slack.posted(1)
+        slack.say("Why?", thread_ts=reply.id)
+        await slack.posted(2)
+        assert "Use plan B." in " ".join(team.fake.requests[1].user_texts)
+        taints = "SELECT tainted FROM tasks ORDER BY seq"
+        assert await team.core.db.read(lambda db: db.column(taints)) == [tainted] * 2
+
+
+async def test_a_thread_that_slack_will_not_show_for_a_minute_holds_up_no_message(tmp_path):
+    async with chatting(tmp_path, slack=(FakeSlack, {})) as team:
+        slack, page = team.chats["slack"], team.chats["slack"]._page
+
+        def limited(chat, fields):
+            if "ts" in fields:
+                raise failure("ratelimited", 429, {"Retry-After": "60"})
+            return page(chat, fields)
+
+        slack._page = limited
+        root = slack.say("The build is red", chat=slack.group)
+        slack.say("@bot why?", chat=slack.group, thread_ts=root)
+        await until(lambda: slack.posts)
+        assert "could not be read" in " ".join(team.fake.requests[0].user_texts)
+
+
+async def test_a_reply_is_sent_after_retention_has_emptied_the_outbox(tmp_path):
+    async with chatting(tmp_path, tg=(FakeTelegram, {})) as team:
+        await queue(team, "tg:42", "long ago")
+        await team.quiet()
+        await team.core.db.write(lambda tx: tx.execute("UPDATE messages SET created_at = 0"))
+        await team.ask("Something else")
+        await prune(team.core, 1)
+        assert await team.deliveries() == []  # So SQLite gives the next row the same number.
+        await queue(team, "tg:42", "today")
+        await until(lambda: len(team.chats["tg"].posts) == 2)
 
 
 async def test_two_interleaved_threads_with_children_each_get_their_own_reply(tmp_path):

@@ -7,10 +7,11 @@ import pytest
 
 from coterie.chats.connector import Aim, NotSent, Place, Quote, Refused, Unconfirmed
 from coterie.chats.slack import connector as slack_connector
+from coterie.chats.slack import missed
 from coterie.chats.slack.messages import plain
 from tests.fakes import telegram
 from tests.fakes.chat import until
-from tests.fakes.slack import FakeSlack
+from tests.fakes.slack import FakeSlack, failure
 from tests.fakes.telegram import FakeTelegram
 from tests.fakes.whatsapp import FakeWhatsApp
 
@@ -108,13 +109,71 @@ async def test_slack_hears_on_while_history_lags_and_loses_nothing(bench_for, mo
     bench.fake.give_up()
     bench.fake.say("live")
     with monkeypatch.context() as patch:
-        patch.setattr(slack_connector, "missed_events", lagging)
+        patch.setattr(missed, "missed_events", lagging)
         patch.setattr(slack_connector, "_HEAD_START_SECONDS", 0.01)
         await bench.start()
         await until(lambda: not bench.fake.unacknowledged)
         await bench.stop()
     await bench.start()
     await until(lambda: "missed" in [each.text for each in bench.messages])
+
+
+async def test_slack_fetches_what_it_missed_again_without_a_new_connection(bench_for):
+    bench = bench_for(FakeSlack)
+    slack = bench.fake
+    await bench.greet()
+    await until(lambda: bench.state and not slack.unacknowledged)
+    await bench.stop()
+    slack.say("missed")
+    slack.give_up()
+    page, failures = slack._page, [failure("internal_error"), failure("service_unavailable")]
+
+    def flaky(chat, fields):
+        if failures:
+            raise failures.pop()
+        return page(chat, fields)
+
+    slack._page = flaky
+    await bench.start()
+    await until(lambda: "missed" in [each.text for each in bench.messages])
+    assert slack.connections == 2
+
+
+@pytest.mark.parametrize("code", ["org_login_required", "message_limit_exceeded", "accesslimited"])
+async def test_slack_keeps_a_reply_through_a_refusal_that_passes(bench_for, code):
+    bench = bench_for(FakeSlack)
+    await bench.greet()
+    bench.fake.faults, bench.fake.error = ["refused"], lambda kind: failure(code)
+    with pytest.raises(NotSent, match=code):
+        await bench.send("hi")
+
+
+async def test_slack_says_when_the_app_has_too_many_sockets(bench_for):
+    bench = bench_for(FakeSlack)
+    await bench.greet()
+    bench.fake.disconnect("too_many_websockets")
+    await until(lambda: bench.fake.connections == 2)
+    assert "Stop the other programs" in "".join(bench.problems)
+
+
+async def test_slack_fetches_a_file_in_a_channel_shared_with_another_company(bench_for):
+    bench = bench_for(FakeSlack)
+    bench.fake.shared.add(bench.fake.group)
+    bench.fake.say("@bot see", chat=bench.fake.group, file=("notes.txt", b"some notes"))
+    await bench.start()
+    message = await bench.heard()
+    assert message.attachments[0].name == "notes.txt"
+    assert await bench.connector.download(message, message.attachments[0]) == b"some notes"
+
+
+async def test_slack_reads_an_alert_that_has_only_attachments(bench_for):
+    bench = bench_for(FakeSlack)
+    slack, alert = bench.fake, [{"title": "Disk full", "text": "db1 at 99%"}, {"fallback": "Open"}]
+    root = slack.say("", chat=slack.group, bot_id="B9", attachments=alert)
+    slack.say("@bot why?", chat=slack.group, thread_ts=root)
+    await bench.start()
+    earlier = await bench.connector.earlier(await bench.heard())
+    assert earlier == [Quote(None, "an app", "Disk full\ndb1 at 99%\nOpen")]
 
 
 def test_slack_markup_reads_as_it_was_typed():
@@ -170,6 +229,29 @@ async def test_telegram_takes_an_album_as_one_message(bench_for):
     assert (message.text, len(message.attachments)) == ("compare", 2)
 
 
+async def test_telegram_waits_for_the_rest_of_an_album(bench_for):
+    bench = bench_for(FakeTelegram)
+    fake, updates, later = bench.fake, bench.fake._updates, ["c.txt", "b.txt"]
+
+    async def trickle(fields):
+        found = await updates(fields)
+        if later:
+            fake.say("", file=(later.pop(), b"x"), media_group_id="g")
+        return found
+
+    fake.say("compare", file=("a.txt", b"a"), media_group_id="g")
+    fake._updates = trickle
+    await bench.start()
+    assert [each.name for each in (await bench.heard()).attachments] == ["a.txt", "b.txt", "c.txt"]
+
+
+async def test_telegram_keeps_every_link_of_a_long_list(bench_for):
+    bench = bench_for(FakeTelegram)
+    await bench.start()
+    await bench.send("`a` " * 150 + "[`main.py`](https://example.org/main.py)")
+    assert '<a href="https://example.org/main.py">main.py</a>' in bench.fake.posts[-1].raw["text"]
+
+
 async def test_telegram_hears_updates_whose_numbers_start_again(bench_for):
     bench = bench_for(FakeTelegram)
     bench.fake.serial = itertools.count(9000)
@@ -201,6 +283,19 @@ async def test_whatsapp_learns_its_creator_from_old_messages_without_answering_t
     await until(lambda: bench.identity == "its creator")
     await bench.send("hi")
     assert (bench.messages, bench.fake.texts) == ([], ["hi"])
+
+
+async def test_whatsapp_answers_no_old_message_when_its_key_changes(bench_for):
+    bench = bench_for(FakeWhatsApp)
+    for text in ("first", "last week"):
+        bench.fake.say(text, age=7 * 86400)
+    await bench.start()
+    await until(lambda: bench.identity == "its creator")
+    await bench.stop()
+    bench.env["WA_KEY"] = bench.fake.token = "regenerated"
+    bench.fake.say("now")
+    await bench.start()
+    assert (await bench.heard()).text == "now"
 
 
 async def test_whatsapp_answers_what_came_while_it_was_stopped(bench_for):

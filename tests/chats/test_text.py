@@ -9,13 +9,14 @@ from hypothesis import strategies as st
 from coterie.chats.pacing import RateLimit
 from coterie.chats.slack.messages import Mrkdwn
 from coterie.chats.splitting import split, utf16_length
-from coterie.chats.telegram.messages import Html
+from coterie.chats.telegram.messages import Html, size_of
 from tests.fakes.telegram import shown
 from tests.support.clock import FakeClock
 
 render = Mrkdwn().render
 seeded = settings(derandomize=True, deadline=None, max_examples=120)
 MARKS = ["\n", "\n\n", " ", "```", "```py\n", "~~~\n", "\n```\n", "- ", "> ", "|", "&", "🎉", "**"]
+MARKS += ["|a|b|\n|-|-|\n", "|-|\n", "|c|d|\n"]
 PINGS = ["<!channel>", "<@U1>", "[a](!here)", "](", "[", "!", "<", "&lt;", "`", "<https://a.io>"]
 
 
@@ -27,6 +28,8 @@ def texts(*pieces):
 @seeded
 @given(texts(*MARKS, "x", "x x x\n"), st.integers(200, 900))
 def test_splitting_keeps_every_word_and_the_limit(text, limit):
+    # A fence's first line and a table's head are repeated.
+    text = re.sub(r"(?m)^.*(?=\n[ |:]*-[ |:-]*$)", lambda match: match[0].replace("x", "y"), text)
     text = re.sub(r"(```|~~~)(.*)", lambda match: match[0].replace("x", "y"), text)
     pieces = split(text, limit * 2, str)
     assert all(0 < utf16_length(piece) <= limit * 2 for piece in pieces)
@@ -37,16 +40,15 @@ def test_splitting_keeps_every_word_and_the_limit(text, limit):
 @given(texts(*MARKS, *PINGS))
 def test_any_text_fits_slack_and_pings_nobody(text):
     for piece in split(text, 3000, render):
-        assert len(render(piece)) <= 3000
-        assert not re.search("<(?!https?://|mailto:)", render(piece))
+        assert len(piece) <= 3000
+        assert not re.search("<(?!https?://|mailto:)", piece)
 
 
 @seeded
 @given(texts(*MARKS, *PINGS, "x", "*", "~~", "![a](https://a.io)", '](https://a.io/"x)', "# "))
 def test_any_text_is_html_that_telegram_accepts(text):
-    html = Html().render
-    for piece in split(text, 4096, html):
-        assert 0 < utf16_length(shown(html(piece)).strip()) <= 4096
+    for piece in split(text, 4096, Html().render, size_of):
+        assert 0 < utf16_length(shown(piece).strip()) <= 4096
 
 
 def test_a_cut_code_block_is_closed_and_opened_again():
@@ -54,6 +56,11 @@ def test_a_cut_code_block_is_closed_and_opened_again():
     assert len(pieces) > 2
     assert all(piece.count("````") == 2 for piece in pieces)
     assert all(piece.startswith("````md\n") for piece in pieces[1:])
+
+
+def test_text_that_grows_when_converted_still_fills_its_pieces():
+    markdown = "```\n" + "x = a < b and c\n" * 5000 + "```"
+    assert len(split(markdown, 3000, render)) < len(render(markdown)) / 3000 * 1.2
 
 
 def test_a_cut_falls_between_paragraphs():

@@ -18,6 +18,7 @@ BOT = "UBOT"
 _MANIFEST = YAML(typ="safe").load((files("coterie.chats.slack") / "manifest.yaml").read_text())
 _SCOPES = {
     "chat.": "chat:write",
+    "files.info": "files:read",
     "files.": "files:write",
     "reactions.": "reactions:write",
     "users.conversations": "im:read",
@@ -27,7 +28,7 @@ _SCOPES = {
 }
 
 
-def _failure(code, status=200, headers=None):
+def failure(code, status=200, headers=None):
     return Failure(status, {"ok": False, "error": code}, headers)
 
 
@@ -50,9 +51,11 @@ class FakeSlack(FakeChat):
         self.notices = []  # Shown to the one who pressed a button.
         self.reactions = set()
         self.connections = 0
+        self.shared = set()  # Slack Connect channels, whose events leave out what a file is.
         self._envelopes = []
         self._messages = []
         self._files = {}
+        self._described = {}
         self._tickets = set()
         self.sockets = []
 
@@ -71,6 +74,7 @@ class FakeSlack(FakeChat):
             self._files[handle := f"F{next(self.serial)}"] = file
             url = f"{self.origin}/files/{handle}"
             shared = {"name": file[0], "mimetype": "text/plain", "url_private_download": url}
+            self._described[handle] = shared = shared | {"id": handle}
             message |= {"subtype": "file_share", "files": [shared]}
         if forwarded:
             shared = {"is_share": True, "is_msg_unfurl": True, "author_name": "Lee", "text": text}
@@ -124,6 +128,9 @@ class FakeSlack(FakeChat):
             "authorizations": [{"team_id": self.teams[chat], "user_id": BOT, "is_bot": True}],
             "event": message | {"channel_type": kind},
         }
+        if chat in self.shared and "files" in message:
+            stubs = [{"id": f["id"], "file_access": "check_file_info"} for f in message["files"]]
+            payload["event"]["files"] = stubs
         self._push("events_api", payload)
         return message["ts"]
 
@@ -134,9 +141,9 @@ class FakeSlack(FakeChat):
 
     def error(self, kind):
         return {
-            "busy": _failure("ratelimited", 429, {"Retry-After": "3"}),
-            "refused": _failure("is_archived"),
-            "lost": _failure("fatal_error"),
+            "busy": failure("ratelimited", 429, {"Retry-After": "3"}),
+            "refused": failure("is_archived"),
+            "lost": failure("fatal_error"),
         }[kind]
 
     def routes(self):
@@ -178,7 +185,7 @@ class FakeSlack(FakeChat):
     def _team(self, request):
         token = request.headers.get("Authorization", "").removeprefix("Bearer ")
         if not (team := ({self.token: "T1"} | self.other_tokens).get(token)):
-            raise _failure("invalid_auth")
+            raise failure("invalid_auth")
         return team
 
     async def _download(self, request):
@@ -198,7 +205,7 @@ class FakeSlack(FakeChat):
         fields = dict(request.query) | dict(await (request.json() if is_json else request.post()))
         if method == "apps.connections.open":
             if request.headers.get("Authorization") != "Bearer xapp-fake-app":
-                raise _failure("invalid_auth")
+                raise failure("invalid_auth")
             self._tickets.add(ticket := str(next(self.serial)))
             url = f"ws://127.0.0.1:{self.port}/link/{ticket}"
             return web.json_response({"ok": True, "url": url})
@@ -207,7 +214,7 @@ class FakeSlack(FakeChat):
         self.require(scope in [None, *_MANIFEST["oauth_config"]["scopes"]["bot"]], f"no {scope}")
         chat = fields.get("channel") or fields.get("channel_id")
         if chat and self.teams.get(chat) != team:
-            raise _failure("channel_not_found")
+            raise failure("channel_not_found")
         answer = await self._answer(request, method, team, chat, fields)
         return web.json_response({"ok": True, **(answer or {})})
 
@@ -223,7 +230,7 @@ class FakeSlack(FakeChat):
                 return {"channels": [{"id": each, "is_im": each[0] == "D"} for each in chats]}
             case "conversations.open":
                 if self.teams.get(direct := f"D{fields['users'][1:]}") != team:
-                    raise _failure("user_not_found")
+                    raise failure("user_not_found")
                 return {"channel": {"id": direct}}
             case "conversations.history" | "conversations.replies":
                 self.limit(method, 50, 60)
@@ -238,15 +245,17 @@ class FakeSlack(FakeChat):
                 self.notices.append(fields["text"])
             case "reactions.add":
                 if not any(each["ts"] == fields["timestamp"] for each in self._messages):
-                    raise _failure("message_not_found")
+                    raise failure("message_not_found")
                 if fields["timestamp"] in self.reactions:
-                    raise _failure("already_reacted")
+                    raise failure("already_reacted")
                 self.reactions.add(fields["timestamp"])
                 self.working.append(fields["name"])
             case "reactions.remove":
                 if fields["timestamp"] not in self.reactions:
-                    raise _failure("no_reaction")
+                    raise failure("no_reaction")
                 self.reactions.remove(fields["timestamp"])
+            case "files.info":
+                return {"file": self._described[fields["file"]]}
             case "files.getUploadURLExternal":
                 handle = f"F{next(self.serial)}"
                 self._files[handle] = (fields["filename"], int(fields["length"]))

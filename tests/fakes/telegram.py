@@ -32,6 +32,8 @@ def shown(html):
         assert element.tag in ("b", "i", "s", "a", "code", "pre", "blockquote"), element.tag
         assert element.tag not in ("code", "pre") or len(element) == 0, "markup inside code"
         assert element.find(f".//{element.tag}") is None, f"nested {element.tag}"
+        assert element.tag != "a" or element.find(".//code") is None, "code inside a link"
+    assert len(root.findall(".//*")) <= 100, "entities after the hundredth are dropped"
     return "".join(root.itertext())
 
 

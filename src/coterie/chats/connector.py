@@ -57,6 +57,7 @@ class Quote(Struct, frozen=True):
     sender: str | None  # None if nobody can vouch for it, as with a forward.
     name: str
     text: str
+    part: str = ""  # The key of the `Part`, if it is one that the bot sent.
 
 
 class Attachment(Struct, frozen=True):
@@ -133,7 +134,10 @@ class Connector(Protocol):
         """Hand over what arrives. When it returns or raises, it is called again."""
 
     def split(self, markdown: str) -> list[str]:
-        """Pieces that each fit in one message. The same text always gives the same pieces."""
+        """Pieces that are ready to send, one a message, and always the same for the same text.
+
+        It is called off the event loop, so any conversion belongs here.
+        """
 
     async def pace(self, part: Part) -> None:
         """Wait for the rate limit. Apart from `send`, so a crash here leaves nothing in doubt."""

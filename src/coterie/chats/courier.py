@@ -23,9 +23,11 @@ from coterie.chats.outbox import Delivery
 from coterie.chats.requests import present
 from coterie.domain.clock import Clock
 from coterie.domain.errors import LeaseLost, NotFound, Unavailable
+from coterie.domain.events import Event
 from coterie.domain.files import FileRef
 from coterie.domain.threads import RUNTIME, Post
 from coterie.store.database import Database, Reader
+from coterie.store.feed import News
 from coterie.store.files import load_file
 from coterie.system.background import backoff
 from coterie.threads.messages import find_post, post
@@ -42,15 +44,22 @@ class Courier:
         self, name: str, holder: str, connector: Connector, db: Database, clock: Clock
     ) -> None:
         self.online = asyncio.Event()  # Sending into an outage would only raise doubts.
-        self.news = asyncio.Event()
         self._name = name
         self._holder = holder
         self._connector = connector
         self._db = db
         self._clock = clock
+        self._news = asyncio.Event()
+        self._posted_in: set[str] = set()  # Threads, which may be any connector's or none's.
         self._lanes: dict[str, asyncio.Event] = {}  # Set when more may have been queued there.
         self._in_flight: set[asyncio.Task[None]] = set()
         self._unclear: Counter[str] = Counter()  # By part: sends that got no clear answer.
+
+    def notice(self, news: News) -> None:
+        """Must hear the whole feed from before `run` is called."""
+        if isinstance(news, Event) and news.type == "message" and news.thread_id:
+            self._posted_in.add(news.thread_id)
+            self._news.set()
 
     async def run(self) -> None:
         try:
@@ -64,19 +73,18 @@ class Courier:
                 sending.cancel()
 
     async def _follow(self, lanes: asyncio.TaskGroup) -> None:
-        cursor = 0
+        # No cursor follows the outbox: SQLite gives a deleted row's number to the next one.
+        view = partial(outbox.pending_addresses, connector=self._name)
         while True:
-            self.news.clear()
-            view = partial(outbox.pending_after, connector=self._name, seq=cursor)
-            if not (queued := await self._db.read(view)):
-                await self.news.wait()
-                continue
-            cursor = queued[-1][0]
-            for _, address in queued:
+            for address in await self._db.read(view):
                 if address not in self._lanes:
                     self._lanes[address] = asyncio.Event()
                     lanes.create_task(self._drain(address))
                 self._lanes[address].set()
+            await self._news.wait()
+            self._news.clear()
+            threads, self._posted_in = self._posted_in, set()
+            view = partial(outbox.addresses_of, connector=self._name, thread_ids=threads)
 
     async def _drain(self, address: str) -> None:
         more, failures = self._lanes[address], 0

@@ -11,6 +11,8 @@ import msgspec
 from coterie.chats.connector import MAX_FILE_BYTES, NotSent, Refused, Unconfirmed
 from coterie.domain.files import File
 
+Json = dict[str, Any]
+
 
 def new_session() -> aiohttp.ClientSession:
     timeout = aiohttp.ClientTimeout(total=300, sock_connect=15, sock_read=60)
@@ -37,10 +39,10 @@ def preparing() -> Iterator[None]:
         raise NotSent(str(error)) from None
 
 
-async def json_of(response: aiohttp.ClientResponse) -> dict[str, Any]:
+async def json_of(response: aiohttp.ClientResponse) -> Json:
     """The body, or an empty object if it is something else, such as a proxy's error page."""
     try:
-        return msgspec.json.decode(await response.read(), type=dict[str, Any])
+        return msgspec.json.decode(await response.read(), type=Json)
     except msgspec.DecodeError:
         return {}
 

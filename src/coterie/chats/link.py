@@ -15,13 +15,11 @@ from coterie.chats.outbox import check_holder
 from coterie.chats.platforms import installed
 from coterie.chats.progress import Progress
 from coterie.domain.errors import Invalid, LeaseLost, Unavailable
-from coterie.domain.events import Event
 from coterie.domain.ids import random_id
 from coterie.domain.settings import ChannelSettings
 from coterie.queries.channels import State
 from coterie.store.database import Tx
 from coterie.store.events import emit
-from coterie.store.feed import News
 
 log = logging.getLogger(__name__)
 
@@ -78,15 +76,11 @@ class Link:
         self._progress = Progress(core, name, connector)
         self._courier = Courier(name, self._holder, connector, core.db, self.clock)
 
-        def notice(news: News) -> None:
-            if isinstance(news, Event) and news.type == "message":
-                self._courier.news.set()
-
         async def failed(problem: str) -> None:
             self._courier.online.clear()
             await self._report("failing", problem)
 
-        with core.feed.listening(None, notice):
+        with core.feed.listening(None, self._courier.notice):
             async with asyncio.TaskGroup() as parts:
                 parts.create_task(keep_listening(connector, self.clock, failed))
                 parts.create_task(self._courier.run())

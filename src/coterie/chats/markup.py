@@ -1,5 +1,6 @@
 """Markdown in a platform's own markup. Whatever is not Markdown, such as `List<T>`, stays."""
 
+import re
 from itertools import zip_longest
 
 from markdown_it import MarkdownIt
@@ -15,6 +16,7 @@ class Markup:
     def __init__(self) -> None:
         # Link definitions stay as text: a long reply's pieces are rendered one by one.
         self._parser = MarkdownIt("js-default", {"maxNesting": 40}).disable("reference")
+        self._parser.parse("a")  # Its first use builds caches, which is not safe across threads.
 
     def escape(self, text: str) -> str:
         """All of the author's text passes through here before it reaches the methods below."""
@@ -37,6 +39,10 @@ class Markup:
         tokens = self._parser.parse(markdown)
         if any(token.level >= 39 for token in tokens):
             return self.escape(markdown)  # The parser drops what lies deeper.
+        lines = re.split(r"\r\n?|\n", markdown)
+        for token in tokens:
+            if token.type == "table_open" and token.map:
+                token.meta["rows"] = lines[slice(*token.map)]
         try:
             return self._blocks(SyntaxTreeNode(tokens), "\n\n")
         except RecursionError:
@@ -92,11 +98,18 @@ class Markup:
 
 
 def _table(table: SyntaxTreeNode) -> str:
+    typed: list[str] = table.meta["rows"]
+    if max(map(_inner_bars, typed)) > _inner_bars(typed[1]):
+        return "\n".join(typed)  # The parser drops the cells that a stray bar pushes out.
     rows = [
         [_plain(cell) for cell in row.children] for part in table.children for row in part.children
     ]
     widths = [min(max(map(len, column)), 40) for column in zip_longest(*rows, fillvalue="")]
     return "\n".join(" | ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def _inner_bars(row: str) -> int:
+    return row.strip(" \t>")[1:-1].replace("\\|", "").count("|")
 
 
 def _plain(node: SyntaxTreeNode) -> str:

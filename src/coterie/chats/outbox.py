@@ -1,5 +1,7 @@
 """The rows of the outbox, as a connector works through them."""
 
+from collections.abc import Iterable
+
 from msgspec import Struct
 
 from coterie.domain.errors import LeaseLost
@@ -21,13 +23,14 @@ class Delivery(Struct):
     refusal: str
 
 
-def pending_after(db: Reader, connector: str, seq: int) -> list[tuple[int, str]]:
-    rows = db.rows(
-        "SELECT seq, address FROM deliveries WHERE connector = ? AND status = 'pending'"
-        " AND seq > ? ORDER BY seq LIMIT 1000",
-        *(connector, seq),
-    )
-    return [(row[0], row[1]) for row in rows]
+def pending_addresses(db: Reader, connector: str) -> list[str]:
+    sql = "SELECT DISTINCT address FROM deliveries WHERE connector = ? AND status = 'pending'"
+    return db.column(sql, connector)
+
+
+def addresses_of(db: Reader, connector: str, thread_ids: Iterable[str]) -> list[str]:
+    sql = "SELECT address FROM threads WHERE id = ? AND connector = ?"
+    return [address for each in thread_ids for address in db.column(sql, each, connector)]
 
 
 def next_to(db: Reader, address: str) -> Delivery | None:

@@ -1,14 +1,11 @@
 """The Slack connector: one app, installed in one workspace or several."""
 
 import asyncio
-import logging
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import Any
 
 import aiohttp
-import msgspec
 from msgspec.structs import replace
 
 from coterie.chats.connector import (
@@ -24,36 +21,25 @@ from coterie.chats.connector import (
     Quote,
     Refused,
 )
-from coterie.chats.http import check_host, fetch_file, new_session, preparing, reaching
+from coterie.chats.http import Json, check_host, fetch_file, new_session, preparing, reaching
 from coterie.chats.listening import read_or_skip
 from coterie.chats.pacing import RateLimit
 from coterie.chats.slack import messages
-from coterie.chats.slack.api import Api
-from coterie.chats.slack.missed import NEW, OLD_THREADS, Sweep, missed_events
+from coterie.chats.slack.api import Api, Workspace
+from coterie.chats.slack.missed import CatchUp
 from coterie.chats.splitting import split
 from coterie.domain.files import File
 from coterie.domain.settings import ChannelSettings
 from coterie.system.background import stop_all
 
-log = logging.getLogger(__name__)
-
-_CATCH_UP_SECONDS = 7 * 86400
 _HEAD_START_SECONDS = 10  # For what was missed, so that it usually comes before what is new.
+_WAIT_SECONDS = 10
 _CLOCK_SKEW = 300
 _WORKING = "eyes"
-
-
-@dataclass
-class _Workspace:
-    api: Api
-    team: str
-    name: str
-    bot: str
-    people: dict[str, str] = field(default_factory=dict)
-
-    @property
-    def mark_names(self) -> set[str]:
-        return {self.team + sweep.suffix for sweep in (NEW, OLD_THREADS)}
+_DISCONNECTS = {
+    "link_disabled": "Socket Mode is off. Turn it on in the app's settings.",
+    "too_many_websockets": "The app has too many sockets. Stop the other programs that use it.",
+}
 
 
 class Slack(Connector):
@@ -68,10 +54,9 @@ class Slack(Connector):
         self._app, *self._bots = (
             Api(self._session, host.clock, self._base_url, *pair) for pair in tokens
         )
-        self._workspaces: dict[Api, _Workspace] = {}
-        self._conversations: dict[str, tuple[_Workspace, str]] = {}
-        self._behind: set[str] = set()  # Marks with missed messages still to hand over.
-        self._marking = asyncio.Lock()
+        self._workspaces: dict[Api, Workspace] = {}
+        self._conversations: dict[str, tuple[Workspace, str]] = {}
+        self._catch_up = CatchUp(host, self._hear)
         self._markup = messages.Mrkdwn()
         self._posts = RateLimit(host.clock, 1, 1)
 
@@ -95,17 +80,14 @@ class Slack(Connector):
                 if envelope["type"] == "hello" and catching_up is None:
                     await self._host.connected(identity)
                     # At Slack's 50 conversations a minute, this can outlast an unread socket.
-                    self._behind = {
-                        name for each in self._workspaces.values() for name in each.mark_names
-                    }
                     swept = asyncio.Event()
-                    catching_up = asyncio.create_task(self._catch_up(swept))
+                    catching_up = self._catch_up.start(list(self._workspaces.values()), swept)
                     with suppress(TimeoutError):
                         async with asyncio.timeout(_HEAD_START_SECONDS):
                             await swept.wait()
                 elif envelope["type"] == "disconnect":
-                    if envelope.get("reason") == "link_disabled":
-                        raise Refused("Socket Mode is off. Turn it on in the app's settings.")
+                    if why := _DISCONNECTS.get(envelope.get("reason")):
+                        raise Refused(why)
                     return
                 elif "envelope_id" in envelope:
                     await self._handle(envelope, socket)
@@ -126,15 +108,13 @@ class Slack(Connector):
                 except PlatformError as error:
                     problem = error
                 else:
-                    workspace = _Workspace(api, who["team_id"], who["team"], who["user_id"])
+                    workspace = Workspace(api, who["team_id"], who["team"], who["user_id"])
                     self._workspaces[api] = workspace
         if problem and not self._workspaces:
             raise NotSent(str(problem))
         return problem
 
-    async def _handle(
-        self, envelope: dict[str, Any], socket: aiohttp.ClientWebSocketResponse
-    ) -> None:
+    async def _handle(self, envelope: Json, socket: aiohttp.ClientWebSocketResponse) -> None:
         payload = envelope["payload"]
         installed = (payload.get("authorizations") or [payload])[0]
         team = installed.get("team_id") or (payload.get("team") or {}).get("id")
@@ -151,66 +131,26 @@ class Slack(Connector):
             await self._receive(workspace, messages.command(payload, workspace.team))
         await socket.send_json(acknowledgement)
 
-    async def _hear(self, workspace: _Workspace, event: dict[str, Any]) -> None:
+    async def _hear(self, workspace: Workspace, event: Json) -> None:
         message = read_or_skip(messages.incoming, event, workspace.team, workspace.bot)
         if message and (message.aim is Aim.BOT or "thread_ts" in event):
-            await self._receive(workspace, message)
-            # A mark past what is still to be fetched would lose that for good.
-            await self._mark(workspace.mark_names - self._behind, float(event["ts"]))
+            files = [await workspace.described(file) for file in event.get("files", ())]
+            attachments = tuple(map(messages.attachment, files))
+            await self._receive(workspace, replace(message, attachments=attachments))
+            await self._catch_up.heard(workspace, float(event["ts"]))
 
-    async def _receive(self, workspace: _Workspace, message: Incoming) -> None:
+    async def _receive(self, workspace: Workspace, message: Incoming) -> None:
         conversation = message.place.conversation
         self._conversations[conversation] = workspace, conversation
-        await self._host.receive(replace(message, name=await self._name(workspace, message.sender)))
+        await self._host.receive(replace(message, name=await workspace.name_of(message.sender)))
 
-    async def _catch_up(self, swept: asyncio.Event) -> None:
-        workspaces = list(self._workspaces.values())
-        try:
-            for workspace in workspaces:
-                unmarked = workspace.mark_names - (await self._marks()).keys()
-                await self._mark(unmarked, self._host.clock.now())
-                self._behind -= unmarked  # Nothing was missed before the first connection.
-                await self._sweep(workspace, NEW)
-        finally:
-            swept.set()
-        for workspace in workspaces:
-            await self._sweep(workspace, OLD_THREADS)
-
-    async def _sweep(self, workspace: _Workspace, sweep: Sweep) -> None:
-        name, now = workspace.team + sweep.suffix, self._host.clock.now()
-        if name not in self._behind:
-            return
-        oldest = max((await self._marks())[name], now - _CATCH_UP_SECONDS)
-        try:
-            events = await missed_events(workspace.api, oldest, sweep)
-        except PlatformError as error:
-            # Live messages matter more. The next connection tries again.
-            log.warning("Cannot fetch what %s said meanwhile. %s", workspace.name, error)
-            return
-        for event in events:
-            if sweep is NEW or "thread_ts" in event:
-                await self._hear(workspace, event)
-        heard = (float(event["ts"]) for event in events if float(event["ts"]) < now)
-        await self._mark({name}, max(heard, default=0))
-        self._behind.discard(name)
-
-    async def _marks(self) -> dict[str, float]:
-        """By team and sweep, the time of the latest message that was handed over."""
-        return msgspec.json.decode(await self._host.load() or "{}", type=dict[str, float])
-
-    async def _mark(self, names: set[str], time: float) -> None:
-        async with self._marking:
-            marks = await self._marks()
-            if moved := {name: time for name in names if time > marks.get(name, 0)}:
-                await self._host.save(msgspec.json.encode(marks | moved).decode())
-
-    def _of_team(self, team: str | None) -> _Workspace | None:
+    def _of_team(self, team: str | None) -> Workspace | None:
         return next((each for each in self._workspaces.values() if each.team == team), None)
 
     async def _press(
         self,
-        workspace: _Workspace,
-        payload: dict[str, Any],
+        workspace: Workspace,
+        payload: Json,
         socket: aiohttp.ClientWebSocketResponse,
         acknowledgement: dict[str, str],
     ) -> None:
@@ -222,7 +162,7 @@ class Slack(Connector):
                 id=f"{channel}:{action['action_ts']}",
                 place=place,
                 sender=user,
-                name=await self._name(workspace, user),
+                name=await workspace.name_of(user),
                 text=action["value"],
                 team=workspace.team,
             )
@@ -242,13 +182,6 @@ class Slack(Connector):
                     "chat_postEphemeral", user=user, thread_ts=place.thread, **reply
                 )
 
-    async def _name(self, workspace: _Workspace, user: str) -> str:
-        if user not in workspace.people:
-            with suppress(PlatformError):
-                found = (await workspace.api.call("users_info", user=user))["user"]
-                workspace.people[user] = found.get("real_name") or found["name"]
-        return workspace.people.get(user, user)
-
     async def _locate(self, conversation: str) -> tuple[Api, str]:
         """The token that reaches a conversation, and its id: a user's id means their DM."""
         if conversation not in self._conversations:
@@ -257,7 +190,7 @@ class Slack(Connector):
         workspace, channel = self._conversations[conversation]
         return workspace.api, channel
 
-    async def _search(self, conversation: str) -> tuple[_Workspace, str]:
+    async def _search(self, conversation: str) -> tuple[Workspace, str]:
         problem = await self._identify()
         failure: PlatformError | None = problem and NotSent(str(problem))
         for workspace in list(self._workspaces.values()):
@@ -291,13 +224,12 @@ class Slack(Connector):
                 thread_ts=part.place.thread,
             )
             return
-        text = self._markup.render(part.text)
         await api.call(
             "chat_postMessage",
             channel=channel,
             thread_ts=part.place.thread,
-            text=text,
-            blocks=messages.blocks(part, text),
+            text=part.text,
+            blocks=messages.blocks(part),
             # A preview would fetch whatever URL a model wrote.
             unfurl_links=False,
             unfurl_media=False,
@@ -318,7 +250,7 @@ class Slack(Connector):
             return None  # Slack shares an upload some time after it has answered.
         try:
             async for message in self._history(part.place, oldest=f"{since - _CLOCK_SKEW:.6f}"):
-                if any(block.get("block_id") == part.key for block in message.get("blocks", ())):
+                if messages.part_key(message) == part.key:
                     return True
         except Refused:
             return None
@@ -329,20 +261,24 @@ class Slack(Connector):
         if message.place.thread in (None, ts):
             return ()
         workspace, _ = self._conversations[conversation]
-        history = self._history(message.place, latest=ts)
-        said = [each async for each in history if each.get("user") != workspace.bot]
+        # Nothing else is heard meanwhile.
+        history = self._history(message.place, latest=ts, patience=_WAIT_SECONDS)
+        said = [each async for each in history]
+        # Of the bot's own replies, only pairing codes and answers to commands come before a turn.
+        replies = [each for each in said[1:] if each.get("user") != workspace.bot]
         quotes: list[Quote] = []
-        for each in said[:1] + said[1:][-30:]:
+        for each in said[:1] + replies[-30:]:
             user = None if each.get("bot_id") else each.get("user")
-            name = await self._name(workspace, user) if user else "an app"
-            quotes.append(Quote(user, name, messages.plain(each.get("text", ""))))
+            name = await workspace.name_of(user) if user else "an app"
+            part = messages.part_key(each) if each.get("user") == workspace.bot else ""
+            quotes.append(Quote(user, name, messages.text_of(each), part))
             quotes += messages.forwards(each)
         return quotes
 
-    async def _history(self, place: Place, **span: str) -> AsyncIterator[dict[str, Any]]:
+    async def _history(self, place: Place, **options: Any) -> AsyncIterator[Json]:
         api, channel = await self._locate(place.conversation)
         method = "conversations_replies" if place.thread else "conversations_history"
-        async for message in api.paged(method, pause=0, channel=channel, ts=place.thread, **span):
+        async for message in api.paged(method, channel=channel, ts=place.thread, **options):
             yield message
 
     async def show_working(self, place: Place, message_id: str) -> None:
@@ -357,6 +293,8 @@ class Slack(Connector):
                 await asyncio.wait_for(api.call("reactions_remove", **reaction), 3)
 
     async def download(self, message: Incoming, attachment: Attachment) -> bytes:
+        if not attachment.handle:
+            raise Refused("Slack does not let the app read it.")
         check_host(attachment.handle, "files.slack.com", self._base_url)
         api, _ = await self._locate(message.place.conversation)
         return await fetch_file(self._session, "Slack", attachment.handle, api.token)

@@ -1,9 +1,9 @@
 """Slack's message formats, in and out."""
 
 import re
-from typing import Any
 
 from coterie.chats.connector import Aim, Attachment, Incoming, Part, Place, Quote
+from coterie.chats.http import Json
 from coterie.chats.markup import Markup
 
 SECTION_LIMIT = 3000
@@ -24,10 +24,10 @@ class Mrkdwn(Markup):
         return f"<{url}|{' '.join(label.split())}>" if label and label != url else f"<{url}>"
 
 
-def blocks(part: Part, mrkdwn: str) -> list[dict[str, Any]]:
+def blocks(part: Part) -> list[Json]:
     """The part's key is the block's id, by which a send in doubt is found again."""
     # Without `verbatim`, Slack turns a plain @here into a ping.
-    text = {"type": "mrkdwn", "text": mrkdwn, "verbatim": True}
+    text = {"type": "mrkdwn", "text": part.text, "verbatim": True}
     section = {"type": "section", "block_id": part.key, "text": text, "expand": True}
     buttons = [
         {
@@ -54,7 +54,7 @@ def plain(mrkdwn: str) -> str:
     return text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
 
 
-def incoming(event: dict[str, Any], team: str, bot: str) -> Incoming | None:
+def incoming(event: Json, team: str, bot: str) -> Incoming | None:
     """None for what no person wrote: bots' messages, edits, joins and the like."""
     if event.get("type") != "message" or event.get("subtype") not in _FROM_A_PERSON:
         return None
@@ -77,18 +77,18 @@ def incoming(event: dict[str, Any], team: str, bot: str) -> Incoming | None:
         team=team,
         alias=event["user"] if direct else None,
         quotes=forwards(event),
-        attachments=tuple(
-            Attachment(
-                file.get("name") or "file",
-                file.get("mimetype") or "application/octet-stream",
-                file.get("url_private_download") or file.get("url_private") or "",
-            )
-            for file in event.get("files", ())
-        ),
     )
 
 
-def command(payload: dict[str, Any], team: str) -> Incoming:
+def attachment(file: Json) -> Attachment:
+    return Attachment(
+        file.get("name") or "file",
+        file.get("mimetype") or "application/octet-stream",
+        file.get("url_private_download") or file.get("url_private") or "",
+    )
+
+
+def command(payload: Json, team: str) -> Incoming:
     """Slack keeps text that starts with a slash to itself, so `/coterie new` stands for `/new`."""
     return Incoming(
         id=f"{payload['channel_id']}:{payload['trigger_id']}",
@@ -99,9 +99,26 @@ def command(payload: dict[str, Any], team: str) -> Incoming:
     )
 
 
-def forwards(message: dict[str, Any]) -> tuple[Quote, ...]:
+def forwards(message: Json) -> tuple[Quote, ...]:
     return tuple(
         Quote(None, shared.get("author_name", ""), plain(shared.get("text", "")))
-        for shared in message.get("attachments", ())
-        if shared.get("is_share") or shared.get("is_msg_unfurl")
+        for shared in filter(_is_forward, message.get("attachments", ()))
     )
+
+
+def text_of(message: Json) -> str:
+    """With an app's attachments, which are often all that an alert has."""
+    texts = [message.get("text")]
+    for card in message.get("attachments", ()) if message.get("bot_id") else ():
+        if not _is_forward(card):
+            texts += (card.get("title"), card.get("text") or card.get("fallback"))
+    return plain("\n".join(filter(None, texts)))
+
+
+def part_key(message: Json) -> str:
+    """Of a message that the bot sent."""
+    return str((message.get("blocks") or [{}])[0].get("block_id", ""))
+
+
+def _is_forward(attachment: Json) -> bool:
+    return bool(attachment.get("is_share") or attachment.get("is_msg_unfurl"))

@@ -22,15 +22,15 @@ from coterie.chats.connector import (
     Refused,
     Unconfirmed,
 )
-from coterie.chats.http import fetch_file, form, json_of, new_session, reaching
+from coterie.chats.http import Json, fetch_file, form, json_of, new_session, reaching
 from coterie.chats.listening import read_or_skip
 from coterie.chats.pacing import RateLimit
 from coterie.chats.splitting import split
-from coterie.chats.telegram.messages import Html, Json, incoming, name_of, place_of
+from coterie.chats.telegram.messages import TEXT_LIMIT, Html, incoming, name_of, place_of, size_of
 from coterie.domain.files import File
 from coterie.domain.settings import ChannelSettings
 
-_TEXT_LIMIT = 4096
+_ALBUM_SECONDS = 1
 _UPDATES = ("message", "callback_query")
 
 
@@ -54,16 +54,23 @@ class Telegram(Connector):
         # An offset is used once: after a quiet week, updates are numbered from a random start.
         updates = await self._call("getUpdates", timeout=0, allowed_updates=_UPDATES)
         while True:
+            updates = await self._with_whole_albums(updates)
             await self._handle(updates, me)
             await self._host.connected(f"@{me['username']}")
             offset = updates[-1]["update_id"] + 1 if updates else None
             updates = await self._call("getUpdates", offset=offset, timeout=50)
 
-    async def _handle(self, updates: list[Json], me: Json) -> None:
-        def album(update: Json) -> object:
-            return update.get("message", {}).get("media_group_id") or update["update_id"]
+    async def _with_whole_albums(self, updates: list[Json]) -> list[Json]:
+        """An album's files come one by one, and a poll returns as soon as the first is there."""
+        count = 0
+        while len(updates) > count and _album(updates[-1]):
+            count = len(updates)
+            await self._host.clock.sleep(_ALBUM_SECONDS)
+            updates = await self._call("getUpdates", timeout=0)
+        return updates
 
-        for _, grouped in groupby(updates, album):
+    async def _handle(self, updates: list[Json], me: Json) -> None:
+        for _, grouped in groupby(updates, lambda update: _album(update) or update["update_id"]):
             group = list(grouped)
             said = [update["message"] for update in group if "message" in update]
             if "callback_query" in group[0]:
@@ -92,7 +99,7 @@ class Telegram(Connector):
                 await self._call("editMessageReplyMarkup", chat_id=chat, message_id=message)
 
     def split(self, markdown: str) -> list[str]:
-        return split(markdown, _TEXT_LIMIT, self._markup.render)
+        return split(markdown, TEXT_LIMIT, self._markup.render, size_of)
 
     async def pace(self, part: Part) -> None:
         chat = part.place.conversation
@@ -110,8 +117,7 @@ class Telegram(Connector):
         if part.buttons:
             rows = [[{"text": each.label, "callback_data": each.command}] for each in part.buttons]
             fields["reply_markup"] = {"inline_keyboard": rows}
-        text = self._markup.render(part.text)
-        await self._call("sendMessage", text=text, parse_mode="HTML", **fields)
+        await self._call("sendMessage", text=part.text, parse_mode="HTML", **fields)
 
     async def _send_file(self, place: Place, file: File) -> None:
         if file.media_type in ("image/jpeg", "image/png"):
@@ -154,6 +160,10 @@ class Telegram(Connector):
         if status == 429 or not answer:
             raise NotSent(why, parameters.get("retry_after", 0))
         raise Refused(why)
+
+
+def _album(update: Json) -> object:
+    return update.get("message", {}).get("media_group_id")
 
 
 def _to(place: Place) -> Json:

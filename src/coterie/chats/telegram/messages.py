@@ -3,15 +3,16 @@
 import html
 import re
 from collections.abc import Sequence
-from typing import Any
 
 import msgspec
 
 from coterie.chats.connector import Aim, Attachment, Incoming, Place, Quote
+from coterie.chats.http import Json
 from coterie.chats.markup import Markup
+from coterie.chats.splitting import utf16_length
 
-Json = dict[str, Any]
-
+TEXT_LIMIT = 4096
+_ENTITY_LIMIT = 100  # Further ones are dropped, and with them the addresses of links.
 _MEDIA = {
     "document": ("file", "application/octet-stream"),
     "audio": ("audio.mp3", "audio/mpeg"),
@@ -33,6 +34,7 @@ class Html(Markup):
     def link(self, url: str, label: str) -> str:
         # Telegram drops a link that it does not like, such as one to a local host.
         public = re.fullmatch(r'https?://[\w.-]+\.[a-z]{2,}([:/?#][^"]*)?', url)
+        label = re.sub("</?code>", "", label)  # Neither can hold the other.
         return f'<a href="{url}">{label}</a>' if public and label else super().link(url, label)
 
     def code_block(self, code: str) -> str:
@@ -40,6 +42,11 @@ class Html(Markup):
 
     def quote(self, text: str) -> str:
         return f"<blockquote>{re.sub('</?blockquote>', '', text)}</blockquote>"  # They cannot nest.
+
+
+def size_of(text: str) -> int:
+    """Over `TEXT_LIMIT` if the HTML has too many characters, or too many entities."""
+    return max(utf16_length(text), text.count("</") * TEXT_LIMIT // _ENTITY_LIMIT)
 
 
 def place_of(message: Json) -> Place:

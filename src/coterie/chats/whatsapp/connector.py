@@ -19,6 +19,7 @@ from coterie.chats.connector import (
     Unconfirmed,
 )
 from coterie.chats.http import (
+    Json,
     check_host,
     fetch_file,
     form,
@@ -34,8 +35,6 @@ from coterie.chats.splitting import split
 from coterie.domain.files import File
 from coterie.domain.ids import derived_id
 from coterie.domain.settings import ChannelSettings
-
-Json = dict[str, Any]
 
 CREATOR = "creator"
 _TEXT_LIMIT = 4096
@@ -76,7 +75,8 @@ class WhatsApp(Connector):
         if state.key != (key := derived_id("key", self._key)):
             # Offset 0 replays 30 days, and a new key may belong to another agent.
             state.key, state.offset = key, 0
-            state.since = state.latest or self._host.clock.now() - _BACKLOG_SECONDS
+            backlog = self._host.clock.now() - _BACKLOG_SECONDS
+            state.since = max(state.since, state.latest) if state.latest else backlog
             await self._save(state)
         if state.held:
             await self._take(state.held, state)
@@ -124,7 +124,7 @@ class WhatsApp(Connector):
 
     async def send(self, part: Part) -> None:
         to = await self._recipient(part.place)
-        kind, content = "text", {"body": self._markup.render(part.text), "preview_url": False}
+        kind, content = "text", {"body": part.text, "preview_url": False}
         if part.file:
             kind, content = await self._upload(part.file)
         message = _PRODUCT | {"to": to, "type": kind, kind: content}
