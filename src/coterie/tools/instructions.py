@@ -21,9 +21,9 @@ def workspace_instructions(workspace: Path) -> str:
 
     A file that cannot be read gives the reason instead, so that it is not ignored in silence.
     """
-    problem = ""
+    problem, folder = "", str(workspace)
     for name in _NAMES:
-        if not os.path.lexists(path := f"{workspace}/{name}"):
+        if not os.access(path := f"{folder}/{name}", os.F_OK, follow_symlinks=False):
             continue
         try:
             text = read_guidance(Path(path), partial(_is_prose_inside, workspace), MAX_BYTES)

@@ -97,6 +97,8 @@ def _skill_files(seat: Seat) -> Iterator[tuple[Path, Allowed]]:
 
 
 def _names(folder: str) -> list[str]:
+    if not os.access(folder, os.F_OK):  # Several times faster than a listing that fails.
+        return []
     try:
         return sorted(name for name in os.listdir(folder) if not name.startswith("."))
     except OSError:
