@@ -1,6 +1,7 @@
 import asyncio
 import os
 import shutil
+import sys
 
 import pytest
 
@@ -162,3 +163,24 @@ def test_choosing_the_model(live, subagents, file_model, hum, route, unresolved)
     config = live(f"{agents}\nsubagents: {subagents}").config
     choice = choose_model(Subagent(name="x", model=file_model), config, hum)
     assert (choice.route, len(choice.unresolved)) == (route, unresolved)
+
+
+async def test_many_workspaces_leave_the_user_most_of_their_inotify_instances(files, tmp_path):
+    def instances():
+        links = (os.path.realpath(f"/proc/self/fd/{n}") for n in os.listdir("/proc/self/fd"))
+        return sum("inotify" in link for link in links)
+
+    if sys.platform != "linux":
+        pytest.skip("inotify is Linux's")
+    before, workspaces = instances(), [tmp_path / f"w{n}" for n in range(24)]
+    for workspace in workspaces:
+        for number in range(20):
+            write(workspace / f".claude/agents/a{number}.md")
+    for workspace in workspaces:
+        await files.roster(workspace)
+        while not files._scans[f"{workspace}/.claude/agents"].is_current():
+            await files.roster(workspace)
+    assert 0 < instances() - before <= 8
+    for workspace in workspaces:
+        write(workspace / ".claude/agents/a0.md", "tools: Grep")
+        assert (await files.roster(workspace)).get("a0").tools == ("grep",)

@@ -3,7 +3,7 @@
 import asyncio
 import operator
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -18,6 +18,7 @@ from coterie.domain.subagents import AGENT_FOLDERS
 
 HUM_CONFIG = ".hum/config.toml"
 MAX_CACHED = 128
+MAX_TRIPWIRES = 8  # Linux gives a user 128 by default, and editors and build tools need them too.
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -72,7 +73,12 @@ class AgentFiles:
             if known and known is not outdated and known.is_current():
                 return known  # Another run scanned while this one waited.
             fresh = await asyncio.to_thread(scan, root, self._clock.now(), known)
-            return _keep(self._scans, root, fresh)
+            _keep(self._scans, root, fresh)
+            wired = [(each, each.tripwire) for each in self._scans.values() if each.tripwire]
+            for oldest, tripwire in wired[:-MAX_TRIPWIRES]:
+                self._scans[oldest.root] = replace(oldest, tripwire=None)
+                await asyncio.to_thread(tripwire.close)
+            return fresh
 
 
 def _exists(path: str) -> bool:
