@@ -31,7 +31,9 @@ INTRODUCTION = """\
   uses the server's environment and keys. With no server, they do the work in their own process.
 - If the server goes away, they wait 10 seconds for it. Then they carry on in process, unless
   their environment lacks a provider's key, in which case they keep waiting.
-- A group with a `list` runs it when no command is named: `coterie tasks --json`.
+- A group with a `list` runs it when no command is named: `coterie tasks --json`. Given only an
+  id, it runs its `show`.
+- Put `--` before a text that starts with a dash.
 - Control characters from models and tools are shown as escapes, such as `\\x1b`. Only an answer
   or JSON that goes to a pipe or a file is left unchanged.
 - A message is at most 4 MiB of UTF-8 text, and its attachments 20 MiB together.

@@ -85,6 +85,8 @@ def test_refusals_name_the_cause(text, message):
 def test_a_mistyped_zone():
     with pytest.raises(Invalid, match="Asia/Seoul"):
         parse("@daily", "Asia/Soeul", NOW)
+    with pytest.raises(Invalid, match="Europe/Paris"):
+        parse("@daily", "paris", NOW)
 
 
 @seeded

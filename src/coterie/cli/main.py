@@ -2,17 +2,18 @@
 
 import importlib
 import os
+import re
 from typing import Any
 
 import click
 
 from coterie.cli import commands
-from coterie.cli.options import browser_option, listen_option
+from coterie.cli.options import Group, browser_option, listen_option
 from coterie.cli.output import tell
 from coterie.domain.errors import CoterieError, Invalid, NotFound
 
 
-class Commands(click.Group):
+class Commands(Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         files = (os.path.splitext(name) for name in os.listdir(commands.__path__[0]))
         return sorted(name for name, suffix in files if suffix == ".py" and name[0] != "_")
@@ -28,7 +29,7 @@ class Commands(click.Group):
             "".join(args).encode()
         except UnicodeEncodeError:
             ctx.fail("An argument is not UTF-8 text. Convert it to UTF-8.")
-        return super().parse_args(ctx, args)
+        return super().parse_args(ctx, [*args[1:], "--help"] if args[:1] == ["help"] else args)
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
@@ -36,12 +37,19 @@ class Commands(click.Group):
         if args[0] not in (names := self.list_commands(ctx)) and not ctx.resilient_parsing:
             from coterie.domain.names import suggest
 
+            if " " in args[0]:
+                ctx.fail("That is no command. To make a request, use `coterie run TEXT`.")
             ctx.fail(f"There is no command '{args[0]}'. {suggest(args[0], names)}")
         return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
+        except click.NoSuchOption as error:
+            if re.fullmatch(r"--?\w[\w-]*", error.option_name):
+                raise
+            advice = "Put `--` before a text that starts with a dash."
+            raise click.UsageError(f"{error.message} {advice}", error.ctx) from None
         except CoterieError as error:
             tell(str(error))
             ctx.exit(2 if isinstance(error, Invalid | NotFound) else 1)

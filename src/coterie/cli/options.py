@@ -1,9 +1,12 @@
 """What several commands share on the command line."""
 
 import re
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import click
+
+FC = TypeVar("FC", bound=Callable[..., Any])
 
 agent_option = click.option(
     "--agent", "-a", "-agent", "agent", metavar="NAME", help="The agent. Default: the first."
@@ -34,8 +37,21 @@ metrics_listen_option = click.option(
 browser_option = click.option("--no-browser", is_flag=True, help="Only print the sign-in link.")
 
 
-class ListingGroup(click.Group):
-    """A group that runs its `list` when no command is named, as in `coterie tasks --json`."""
+def limit_option(default: int, counts: str = "How many.") -> Callable[[FC], FC]:
+    kind = click.IntRange(1, 10_000)
+    return click.option("--limit", "-n", default=default, type=kind, metavar="N", help=counts)
+
+
+class Group(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """Each command's first sentence, wrapped where click would cut it short."""
+        commands = {name: self.get_command(ctx, name) for name in self.list_commands(ctx)}
+        with formatter.section("Commands"):
+            formatter.write_dl([(n, c.get_short_help_str(200)) for n, c in commands.items() if c])
+
+
+class ListingGroup(Group):
+    """With no command named, it runs its `list`, or for an id its `show`."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **{**kwargs, "no_args_is_help": False})
@@ -43,4 +59,6 @@ class ListingGroup(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if not args or (args[0].startswith("-") and args[0] not in ctx.help_option_names):
             args = ["list", *args]
+        elif "show" in self.commands and re.fullmatch(r"[a-z]+_[0-9a-f]+", args[0]):
+            args = ["show", *args]
         return super().parse_args(ctx, args)

@@ -14,7 +14,7 @@ def suggest(wrong: str, valid: Iterable[str]) -> str:
     names = list(by_folded.values())
     if not names:
         return "There are none."
-    return f"Choose from: {', '.join(names[:_LISTED])}{', ...' if len(names) > _LISTED else ''}."
+    return f"Choose from: {', '.join(names[:_LISTED])}{' and more' * (len(names) > _LISTED)}."
 
 
 def no_such_agent(wrong: str, valid: Iterable[str]) -> str:

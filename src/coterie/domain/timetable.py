@@ -140,7 +140,8 @@ def parse(text: str, zone: str, now: float) -> Timetable:
     try:
         today = datetime.fromtimestamp(now, ZoneInfo(zone))
     except (KeyError, ValueError, OSError):
-        hint = suggest(zone, sorted(available_timezones()))
+        zones, city = sorted(available_timezones()), f"/{zone.replace(' ', '_')}".casefold()
+        hint = suggest(zone, [name for name in zones if name.casefold().endswith(city)] or zones)
         raise Invalid(f"'{zone}' is not a time zone. {hint}") from None
     words = " ".join(text.lower().split()).strip("'\"`.")
     timetable = _read(words, zone, today)

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from coterie.domain.errors import Invalid, NotFound
 from coterie.domain.tasks import Ending, Reason, Status, Task
-from coterie.store.database import Reader, page_end
+from coterie.store.database import Reader
 from coterie.tasks.rows import find_task, select_tasks
 from coterie.threads.projects import get_project
 
@@ -125,12 +125,12 @@ def dependencies(db: Reader, card_id: str) -> list[Task]:
     return sorted(select_tasks(db, where, card_id), key=lambda task: task.seq)
 
 
-def history(db: Reader, card_id: str, before: int | None = None) -> list[Change]:
-    """Oldest first. Pass the first one's `seq` as `before` for the page ahead of it."""
+def history(db: Reader, card_id: str) -> list[Change]:
+    """The latest, oldest first."""
     rows = db.rows(
         "SELECT seq, at, author, kind, text, tainted FROM card_history"
-        f" WHERE task_id = ? AND seq < ? ORDER BY seq DESC LIMIT {_HISTORY}",
-        *(card_id, page_end(before)),
+        f" WHERE task_id = ? ORDER BY seq DESC LIMIT {_HISTORY}",
+        card_id,
     )
     return [Change(r[0], r[1], r[2], r[3], r[4], bool(r[5])) for r in reversed(rows)]
 

@@ -16,6 +16,8 @@ from coterie.threads.threads import get_thread
 
 PAGE = 40
 _DIRECT = "web:@"
+# Their addresses mostly end in a generated key.
+_UNNAMED = {"cli": "Terminal", "openai": "API", "a2a": "A2A"}
 _ACTIVE = 50
 _ENTRIES_COUNTED = 2000
 _MESSAGES_WALKED = 20_000
@@ -62,6 +64,10 @@ def place_of(db: Reader, thread_id: str) -> Place:
         agent = address.removeprefix(_DIRECT)
         return Place(thread_id, address, agent, agent)
     surface, _, name = address.partition(":")
+    if surface in _UNNAMED:
+        sql = "SELECT substr(text, 1, 1000) FROM messages WHERE thread_id = ? ORDER BY seq LIMIT 1"
+        first = headline(db.value(sql, thread_id) or "")
+        return Place(thread_id, address, ": ".join(filter(None, (_UNNAMED[surface], first))))
     cards = select_tasks(db, "id = ?", name) if surface == "card" else []
     return Place(thread_id, address, cards[0].title if cards else address.removeprefix("web:"))
 

@@ -106,7 +106,9 @@ def channel_threads(
 
 def thread_view(db: Reader, thread_id: str) -> ThreadView:
     if (channel := channel_of(db, thread_id)) is None:
-        raise NotFound(f"No project has a thread {thread_id}. Check the id.")
+        raise NotFound(
+            f"No project has a thread {thread_id}. `coterie projects threads` lists them."
+        )
     project = get_project(db, channel.project_id)
     title = db.value("SELECT title FROM channel_threads WHERE thread_id = ?", thread_id)
     roles = roles_in(db, thread_id)

@@ -1,5 +1,6 @@
 """A task's transcript as people read it: what was said, and each call with its result."""
 
+import re
 from typing import Any
 
 import msgspec
@@ -54,6 +55,11 @@ def gist_of(given: dict[str, Any]) -> str:
     text = next((v for v in (*map(given.get, _GIST), *given.values()) if isinstance(v, str)), "")
     agent = given.get("agent") or given.get("assignee")
     return headline(f"{agent}: {text}" if agent and agent != text else text)
+
+
+def without_status(report: str) -> str:
+    """A failed task's report opens with a tag that is meant for models."""
+    return re.sub(r"^\[\w+: \w+\] ", "", report)
 
 
 def arguments_of(call: ToolCall) -> dict[str, Any]:

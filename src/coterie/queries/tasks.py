@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from coterie.domain.tasks import Ending, Reason, Status, Task
 from coterie.queries.usage import Spent, spent_by_task, spent_on_task
-from coterie.store.database import Reader
+from coterie.store.database import Reader, page_end
 from coterie.tasks.rows import get_task, select_tasks
 
 
@@ -83,7 +83,7 @@ def recent_requests(
     by, arguments = ("AND requester = ?", [requester]) if requester else ("", [])
     sql = f"SELECT id FROM tasks WHERE parent_id IS NULL {by} AND seq < ? ORDER BY seq DESC LIMIT ?"
     return [
-        task_view(db, task_id) for task_id in db.column(sql, *arguments, before or 2**62, limit)
+        task_view(db, task_id) for task_id in db.column(sql, *arguments, page_end(before), limit)
     ]
 
 

@@ -46,7 +46,7 @@ def pack(home: Home, manifest: Manifest, database: Path, file: Path) -> list[str
     with open(file, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as raw:
         # ISA-L writes ordinary gzip, several times as fast as zlib.
         with (
-            IGzipFile(fileobj=raw, mode="wb") as stream,
+            IGzipFile(fileobj=raw, mode="wb") as stream,  # type: ignore[no-untyped-call]
             tarfile.TarFile(fileobj=stream, mode="w", copybufsize=2**20) as tar,
         ):
             packer = _Packer(tar, file.parent)

@@ -12,10 +12,21 @@ from coterie.actions.core import Core
 from coterie.cli.in_process import with_core
 from coterie.cli.options import ListingGroup, agent_option, json_option
 from coterie.cli.output import show, show_json, show_listing, tell
+from coterie.cli.terminal.typed import read_text
 from coterie.config.serving import server_url
 from coterie.domain.local_time import moment
-from coterie.domain.tasks import Status
-from coterie.queries.board import PAGE, card_detail, column, get_card, state_of
+from coterie.domain.tasks import PERSON, Status
+from coterie.queries.board import (
+    COMMENT,
+    CREATED,
+    EDITED,
+    PAGE,
+    card_detail,
+    column,
+    get_card,
+    state_of,
+)
+from coterie.queries.steps import without_status
 
 id_argument = click.argument("card_id", metavar="ID")
 check_option = click.option("--check", metavar="COMMAND", help="It is done only when this passes.")
@@ -31,7 +42,7 @@ def command() -> None:
 @click.option("--status", type=click.Choice([status.value for status in Status]))
 @click.option("--agent", "-a", "-agent", "agent", metavar="NAME", help="Only this agent's cards.")
 @project_option
-@click.option("--limit", default=PAGE, show_default=True, help="For each status.")
+@click.option("--limit", "-n", default=PAGE, metavar="N", help="For each status.")
 @click.option("--cursor", help="Where the last page of this --status ended.")
 @json_option
 @with_core
@@ -47,6 +58,7 @@ async def list_cards(
     """List the cards."""
     if cursor and not status:
         raise click.UsageError("--cursor needs the --status that it came from.")
+    agent = next((n for n in core.config.agents if n.casefold() == (agent or "").casefold()), agent)
     statuses = [Status(status)] if status else list(Status)
     columns = await core.db.read(
         lambda db: [column(db, each, agent, project, limit, cursor) for each in statuses]
@@ -104,9 +116,12 @@ async def show_card(core: Core, card_id: str, as_json: bool) -> None:
         show(f"After {earlier.id} ({state_of(earlier)}): {earlier.title}")
     show(f"\n{detail.body}\n" if detail.body else "")
     for change in detail.history:
-        at = moment(change.at)
-        text = change.text.replace("\n", "\n    ")
-        show(f"{at}  {change.author}  {change.kind}{': ' if text else ''}{text}")
+        what, text = change.kind, change.text
+        if change.kind in (CREATED, COMMENT, EDITED):
+            what += f" by {change.author.removeprefix(PERSON)}"
+        else:
+            text = without_status(text)
+        show(f"{moment(change.at)}  {what}{': ' if text else ''}{text}".replace("\n", "\n    "))
 
 
 @command.command()
@@ -120,6 +135,8 @@ async def show_card(core: Core, card_id: str, as_json: bool) -> None:
 @with_core
 async def edit(core: Core, /, card_id: str, after: tuple[str, ...], **fields: Any) -> None:
     """Change a card that is not done."""
+    if not after and all(value is None for value in fields.values()):
+        raise click.UsageError("Say what to change, such as --title or --priority.")
     earlier = list(filter(None, after)) if after else None
     card = await edit_card(core, card_id, CardEdit(after=earlier, **fields))
     tell(f"{card.id} is {state_of(card)}.")
@@ -130,8 +147,8 @@ async def edit(core: Core, /, card_id: str, after: tuple[str, ...], **fields: An
 @click.argument("text")
 @with_core
 async def add_comment(core: Core, card_id: str, text: str) -> None:
-    """Comment on a card. Its worker reads it at the next step."""
-    card = await comment(core, card_id, text)
+    """Comment on a card. Its worker reads it at the next step. A TEXT of - reads stdin."""
+    card = await comment(core, card_id, read_text([text]))
     if card.status in (Status.FAILED, Status.CANCELLED):
         tell(f"The card is {state_of(card)}. `coterie board retry {card.id}` sets it going.")
 

@@ -9,12 +9,13 @@ from coterie.actions.retention import prune
 from coterie.app.application import load_settings
 from coterie.app.upkeep.moving import move_to_postgres
 from coterie.cli.in_process import run_async, with_core
+from coterie.cli.options import Group
 from coterie.cli.output import tell
 from coterie.config.secrets import VARIABLE
 from coterie.domain.errors import Invalid
 
 
-@click.group("database")
+@click.group("database", cls=Group)
 def command() -> None:
     """Move the database to PostgreSQL, or delete its old records."""
 
@@ -31,6 +32,8 @@ def move(url_env: str) -> None:
     if not VARIABLE.fullmatch(url_env):
         raise Invalid("--url-env takes a variable's name, not the URL. Put the URL in .env.")
     settings = load_settings(os.environ)
+    if not settings.secrets.get(url_env):
+        raise Invalid(f"{url_env} is not set. Put an empty database's URL in {settings.home.env}.")
     rows = run_async(move_to_postgres(settings, url_env))
     tell(f"Copied and verified {rows:,} rows. database.url_env is now {url_env}.")
     tell(f"{settings.home.database} is kept, and no longer used.")

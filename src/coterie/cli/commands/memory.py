@@ -1,6 +1,5 @@
 """`coterie memory`."""
 
-import sys
 from datetime import datetime
 
 import click
@@ -8,8 +7,9 @@ import click
 from coterie.actions import memory as actions
 from coterie.actions.core import Core
 from coterie.cli.in_process import with_core
-from coterie.cli.options import ListingGroup, agent_option, json_option
+from coterie.cli.options import ListingGroup, agent_option, json_option, limit_option
 from coterie.cli.output import one_line, show, show_exactly, show_json, show_listing, tell
+from coterie.cli.terminal.typed import read_text
 from coterie.queries.memory import (
     export_markdown,
     get_memory,
@@ -30,7 +30,7 @@ def command() -> None:
 @click.argument("words", nargs=-1)
 @agent_option
 @click.option("--unvetted", is_flag=True, help="Only those that wait to be vetted.")
-@click.option("--limit", type=click.IntRange(1, 10_000), default=50, show_default=True)
+@limit_option(50)
 @json_option
 @with_core
 async def list_(
@@ -51,7 +51,7 @@ async def list_(
             "vetted": lambda m: "no" if m.tainted else "yes",
             "text": lambda m: one_line(m.text),
         },
-        f"{name} has no such memories.",
+        f"{name} has no such memories." if query or unvetted else f"{name} remembers nothing yet.",
     )
 
 
@@ -77,7 +77,9 @@ async def show_memory(core: Core, memory_id: str, agent: str | None) -> None:
 @with_core
 async def add(core: Core, text: str, agent: str | None) -> None:
     """Add a memory, and print its id. A TEXT of - is read from stdin."""
-    show((await actions.remember(core, actions.remembering_agent(core, agent), _read(text))).id)
+    show(
+        (await actions.remember(core, actions.remembering_agent(core, agent), read_text([text]))).id
+    )
 
 
 @command.command()
@@ -89,7 +91,7 @@ async def edit(core: Core, memory_id: str, text: str | None, agent: str | None) 
     """Replace a memory with TEXT, or else open it in $EDITOR."""
     name = actions.remembering_agent(core, agent)
     memory = await core.db.read(lambda db: get_memory(db, name, memory_id))
-    if (new := click.edit(memory.text) if text is None else _read(text)) is not None:
+    if (new := click.edit(memory.text) if text is None else read_text([text])) is not None:
         await actions.edit_memory(core, name, memory_id, new)
 
 
@@ -136,7 +138,7 @@ async def notes(
     found = await core.db.read(lambda db: working_notes(db, name))
     current = found.vetted.text if found.vetted else ""
     if in_editor or text is not None:
-        if (new := click.edit(current) if text is None else _read(text)) is not None:
+        if (new := click.edit(current) if text is None else read_text([text])) is not None:
             await actions.write_notes(core, name, new)
     elif as_json:
         show_json(found)
@@ -144,7 +146,3 @@ async def notes(
         show_exactly(current)
         if found.unvetted:
             tell(f"There is also an unvetted version: `coterie memory show {found.unvetted.id}`.")
-
-
-def _read(text: str) -> str:
-    return sys.stdin.buffer.read().decode("utf-8-sig", "surrogateescape") if text == "-" else text

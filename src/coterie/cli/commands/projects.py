@@ -12,7 +12,7 @@ from coterie.actions.core import Core
 from coterie.actions.posting import Posted, Posting, post_in_thread, start_thread
 from coterie.actions.records import project_context, project_record, set_recording_mode
 from coterie.cli.in_process import with_core
-from coterie.cli.options import ListingGroup, json_option
+from coterie.cli.options import ListingGroup, json_option, limit_option
 from coterie.cli.output import one_line, show, show_json, show_listing, tell
 from coterie.cli.terminal.follow import run_to_end
 from coterie.cli.terminal.typed import read_attachments, read_text
@@ -29,9 +29,6 @@ from coterie.threads.projects import find_channel, get_project
 _ALL = 100_000
 
 project_argument = click.argument("project")
-limit_option = click.option(
-    "--limit", "-n", default=50, type=click.IntRange(1, 10_000), help="How many."
-)
 link_option = click.option(
     "--link", "linked", multiple=True, metavar="FOLDER", help="Another folder to work in."
 )
@@ -143,7 +140,7 @@ async def channels(core: Core, project: str, add: str | None, as_json: bool) -> 
 @command.command()
 @project_argument
 @click.argument("channel", default=actions.FIRST_CHANNEL)
-@limit_option
+@limit_option(50)
 @json_option
 @with_core
 async def threads(core: Core, project: str, channel: str, limit: int, as_json: bool) -> None:
@@ -204,7 +201,7 @@ def post(
 
 @command.command("show")
 @click.argument("thread")
-@limit_option
+@limit_option(50)
 @json_option
 @with_core
 async def show_thread(core: Core, thread: str, limit: int, as_json: bool) -> None:
@@ -258,7 +255,7 @@ async def restore(core: Core, project: str, channel: str | None) -> None:
 @click.option("--agent", "-a", "-agent", "agent", metavar="NAME", help="Only this agent's.")
 @click.option("--type", "kind", metavar="TYPE", help="Only this type, such as decision.")
 @click.option("--past", is_flag=True, help="List superseded and retired records instead.")
-@limit_option
+@limit_option(50)
 @json_option
 @with_core
 async def context(

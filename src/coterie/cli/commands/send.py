@@ -1,13 +1,12 @@
 """`coterie send`."""
 
-import sys
-
 import click
 
 from coterie.actions.channels import send
 from coterie.actions.core import Core
 from coterie.cli.in_process import with_core
 from coterie.cli.output import show, tell
+from coterie.cli.terminal.typed import read_text
 from coterie.queries.channels import health
 
 
@@ -21,8 +20,7 @@ async def command(core: Core, target: str, text: str, key: str | None) -> None:
 
     It prints the message's id, and starts no turn.
     """
-    if text == "-":
-        text = sys.stdin.buffer.read().decode("utf-8-sig", "replace")
+    text = read_text([text])
     show(await core.db.write(lambda tx: send(tx, core.config, target, text, key)))
     for channel in await core.db.read(lambda db: health(db, core.config)):
         if target.strip().startswith(f"{channel.name}:") and channel.state != "connected":

@@ -1,13 +1,14 @@
 """`coterie tasks`. Its imports wait for their command, so that `wait` stays a thin client."""
 
 import os
+import re
 import sys
 from typing import TYPE_CHECKING
 
 import click
 
 from coterie.cli.in_process import with_core
-from coterie.cli.options import ListingGroup, json_option, quiet_option
+from coterie.cli.options import ListingGroup, json_option, limit_option, quiet_option
 from coterie.cli.output import tell
 from coterie.cli.terminal.follow import run_to_end
 from coterie.cli.terminal.typed import read_text
@@ -27,7 +28,7 @@ def command() -> None:
 
 
 @command.command("list")
-@click.option("--limit", "-n", default=20, type=click.IntRange(1, 10_000), help="How many.")
+@limit_option(20)
 @json_option
 @with_core
 async def list_tasks(core: "Core", limit: int, as_json: bool) -> None:
@@ -112,11 +113,13 @@ async def answer(core: "Core", task_id: str, words: tuple[str, ...], scope: Scop
     from coterie.domain.tasks import APPROVED, DECLINED
     from coterie.tasks.rows import get_task
 
-    asked, word = await core.db.read(lambda db: get_task(db, task_id)), words[0].lower()
-    if asked.spec.approval and word in (APPROVED, DECLINED):
-        task = await approvals.decide(core, task_id, word == APPROVED, scope, read_text(words[1:]))
+    asked, text = await core.db.read(lambda db: get_task(db, task_id)), read_text(words)
+    decided = re.fullmatch(rf"({APPROVED}|{DECLINED})(?:[\s:,]+|$)(.*)", text, re.I | re.S)
+    if asked.spec.approval and decided:
+        approve = decided[1].lower() == APPROVED
+        task = await approvals.decide(core, task_id, approve, scope, decided[2])
     else:
-        task = await approvals.answer(core, task_id, read_text(words))
+        task = await approvals.answer(core, task_id, text)
     _report(core, f"Answered {task.id}.", task)
 
 

@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 
 from coterie.actions.core import Core
 from coterie.cli.in_process import with_core
-from coterie.cli.options import json_option
+from coterie.cli.options import json_option, limit_option
 from coterie.cli.output import show, show_json, show_table, tell
 from coterie.queries.figures import cost
 from coterie.queries.usage import Grouping, Spent, spent_by
@@ -19,8 +19,10 @@ _GROUPINGS: tuple[Grouping, ...] = get_args(Grouping)
 
 @click.command("usage")
 @click.option("--by", type=click.Choice(_GROUPINGS), help="Only this table.")
-@click.option("--days", default=30, type=click.IntRange(1, 100_000), help="How far back.")
-@click.option("--limit", "-n", default=20, type=click.IntRange(1, 10_000), help="Rows a table.")
+@click.option(
+    "--days", default=30, type=click.IntRange(1, 100_000), metavar="N", help="How far back."
+)
+@limit_option(20, "Rows a table.")
 @json_option
 @with_core
 async def command(core: Core, by: Grouping | None, days: int, limit: int, as_json: bool) -> None:

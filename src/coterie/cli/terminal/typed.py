@@ -34,10 +34,7 @@ def read_attachments(paths: Sequence[Path]) -> tuple[File, ...]:
             raise Invalid(f"Attachments are over {MAX_BYTES >> 20} MiB. Name {path} in the text.")
         media_type = mimetypes.guess_type(path.name)[0] or ""
         # A name says little about text: `.ts` passes for video, and `.toml` for nothing.
-        if media_type not in (
-            *IMAGE_TYPES,
-            "application/pdf",
-        ):
+        if media_type not in (*IMAGE_TYPES, "application/pdf"):
             _decode(data, f"{path}, which is no image or PDF,")
             media_type = "text/plain"
         files.append(File(path.name, media_type, data))

@@ -1,5 +1,6 @@
 """Agents and the Butler. The config's own checks judge every value."""
 
+from functools import partial
 from typing import Annotated, Any
 from urllib.parse import quote
 
@@ -12,6 +13,7 @@ from coterie.actions.core import Core
 from coterie.config.agent_export import SUFFIX, export_agent, read_export
 from coterie.domain.settings import AgentSettings, ButlerSettings
 from coterie.domain.shapes import shaped
+from coterie.web.api.archiving import add_archiving
 from coterie.web.replies import reply
 
 Fields = Annotated[dict[str, Any], Body()]
@@ -89,16 +91,8 @@ def router(core: Core) -> APIRouter:
     async def write_soul(name: str, body: SoulText) -> Response:
         return reply({"text": (await agents.update_agent(core, name, {"soul": body.text})).soul})
 
-    @routes.post("/agents/{name}/archive")
-    @shaped(gives=AgentSettings)
-    async def archive_agent(name: str) -> Response:
-        """Stop its work and give it no more."""
-        return reply(await agents.archive_agent(core, name))
-
-    @routes.post("/agents/{name}/restore")
-    @shaped(gives=AgentSettings)
-    async def restore_agent(name: str) -> Response:
-        return reply(await agents.archive_agent(core, name, archived=False))
+    archive = partial(agents.archive_agent, core)
+    add_archiving(routes, "/agents/{name}", "agent", AgentSettings, archive)
 
     @routes.get("/agents/{name}/export")
     @shaped(gives=dict[str, Any])

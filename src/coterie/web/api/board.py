@@ -6,8 +6,9 @@ from pydantic import BaseModel
 from coterie.actions.board import NewCard, comment, create_card
 from coterie.actions.card_edits import CardEdit, edit_card
 from coterie.actions.core import Core
+from coterie.domain.shapes import shaped
 from coterie.domain.tasks import Status
-from coterie.queries.board import PAGE, board, card_detail, column
+from coterie.queries.board import PAGE, Card, CardDetail, Column, board, card_detail, column
 from coterie.web.replies import reply
 
 
@@ -41,6 +42,7 @@ def router(core: Core) -> APIRouter:
     routes = APIRouter(prefix="/api", tags=["board"])
 
     @routes.get("/board")
+    @shaped(gives=dict[str, list[Column]])
     async def whole_board(
         assignee: str | None = None, project: str | None = None, limit: int = PAGE
     ) -> Response:
@@ -49,6 +51,7 @@ def router(core: Core) -> APIRouter:
         return reply({"columns": columns})
 
     @routes.get("/board/{status}")
+    @shaped(gives=Column)
     async def board_column(
         status: Status,
         assignee: str | None = None,
@@ -60,19 +63,23 @@ def router(core: Core) -> APIRouter:
         return reply(page)
 
     @routes.post("/cards")
+    @shaped(gives=Card)
     async def file_card(body: CardBody) -> Response:
         card = NewCard(**body.model_dump(exclude={"id"}), key=body.id)
         return reply(await create_card(core, card))
 
     @routes.get("/cards/{card_id}")
+    @shaped(gives=CardDetail)
     async def show_card(card_id: str) -> Response:
         return reply(await core.db.read(lambda db: card_detail(db, card_id)))
 
     @routes.patch("/cards/{card_id}")
+    @shaped(gives=Card)
     async def change_card(card_id: str, body: CardChanges) -> Response:
         return reply(await edit_card(core, card_id, CardEdit(**body.model_dump())))
 
     @routes.post("/cards/{card_id}/comments")
+    @shaped(gives=Card)
     async def comment_on_card(card_id: str, body: CommentBody) -> Response:
         return reply(await comment(core, card_id, body.text, key=body.id))
 

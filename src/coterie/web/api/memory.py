@@ -7,7 +7,15 @@ from pydantic import BaseModel
 
 from coterie.actions import memory as actions
 from coterie.actions.core import Core
-from coterie.queries.memory import export_markdown, list_memories, search_memories, working_notes
+from coterie.domain.shapes import shaped
+from coterie.queries.memory import (
+    Memory,
+    Notes,
+    export_markdown,
+    list_memories,
+    search_memories,
+    working_notes,
+)
 from coterie.web.replies import reply
 
 
@@ -30,6 +38,7 @@ def router(core: Core) -> APIRouter:
         return actions.remembering_agent(core, agent)
 
     @routes.get("/memories")
+    @shaped(gives=dict[str, list[Memory]])
     async def memories(
         agent: str,
         q: str = "",
@@ -52,30 +61,36 @@ def router(core: Core) -> APIRouter:
         return Markdown(text)
 
     @routes.post("/memories")
+    @shaped(gives=Memory)
     async def remember(agent: str, body: NewMemory) -> Response:
         return reply(await actions.remember(core, known(agent), body.text, key=body.id))
 
     @routes.put("/memories/{memory_id}")
+    @shaped(gives=Memory)
     async def edit_memory(agent: str, memory_id: str, body: MemoryText) -> Response:
         return reply(await actions.edit_memory(core, known(agent), memory_id, body.text))
 
     @routes.post("/memories/{memory_id}/vet")
+    @shaped(gives=Memory)
     async def vet_memory(agent: str, memory_id: str, body: MemoryText | None = None) -> Response:
         """With `text`, it is refused if the memory no longer reads so."""
         seen = body.text if body else None
         return reply(await actions.vet(core, known(agent), memory_id, seen=seen))
 
     @routes.delete("/memories/{memory_id}")
+    @shaped(gives=dict[str, str])
     async def forget(agent: str, memory_id: str) -> Response:
         await actions.forget(core, known(agent), memory_id)
         return reply({"id": memory_id})
 
     @routes.get("/notes")
+    @shaped(gives=Notes)
     async def notes(agent: str) -> Response:
         name = known(agent)
         return reply(await core.db.read(lambda db: working_notes(db, name)))
 
     @routes.put("/notes")
+    @shaped(gives=Memory)
     async def write_notes(agent: str, body: MemoryText) -> Response:
         return reply(await actions.write_notes(core, known(agent), body.text))
 

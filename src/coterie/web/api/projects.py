@@ -1,5 +1,6 @@
 """Projects, their channels and threads, and their context. A project goes by its id or name."""
 
+from functools import partial
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request, Response
@@ -23,6 +24,7 @@ from coterie.queries import projects as views
 from coterie.store.database import Reader
 from coterie.threads.projects import get_project
 from coterie.threads.threads import get_thread
+from coterie.web.api.archiving import add_archiving
 from coterie.web.api.chat import Attachment, Name
 from coterie.web.replies import reply
 
@@ -145,16 +147,8 @@ def _projects(routes: APIRouter, core: Core) -> None:
     async def update_project(project: str, body: ProjectChanges) -> Response:
         return reply(await actions.update_project(core, project, **body.model_dump()))
 
-    @routes.post("/projects/{project}/archive")
-    @shaped(gives=Project)
-    async def archive_project(project: str) -> Response:
-        """Stop its work and make it read-only."""
-        return reply(await actions.archive_project(core, project))
-
-    @routes.post("/projects/{project}/restore")
-    @shaped(gives=Project)
-    async def restore_project(project: str) -> Response:
-        return reply(await actions.archive_project(core, project, archived=False))
+    archive = partial(actions.archive_project, core)
+    add_archiving(routes, "/projects/{project}", "project", Project, archive)
 
 
 def _channels(routes: APIRouter, core: Core) -> None:
@@ -178,16 +172,8 @@ def _channels(routes: APIRouter, core: Core) -> None:
     async def rename_channel(channel_id: str, body: ChannelName) -> Response:
         return reply(await actions.rename_channel(core, channel_id, body.name))
 
-    @routes.post("/channels/{channel_id}/archive")
-    @shaped(gives=Channel)
-    async def archive_channel(channel_id: str) -> Response:
-        """Stop its work and make it read-only."""
-        return reply(await actions.archive_channel(core, channel_id))
-
-    @routes.post("/channels/{channel_id}/restore")
-    @shaped(gives=Channel)
-    async def restore_channel(channel_id: str) -> Response:
-        return reply(await actions.archive_channel(core, channel_id, archived=False))
+    archive = partial(actions.archive_channel, core)
+    add_archiving(routes, "/channels/{channel_id}", "channel", Channel, archive)
 
 
 def _context(routes: APIRouter, core: Core) -> None:

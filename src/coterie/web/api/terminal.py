@@ -1,9 +1,10 @@
 """The routes behind `coterie run`, `chat`, `acp` and `tasks wait`, for the owner alone."""
 
 from collections.abc import AsyncIterator
+from typing import Annotated
 
 import msgspec
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
 from coterie.actions.core import Core
@@ -31,7 +32,7 @@ def router(core: Core) -> APIRouter:
         return reply(await terminal.posts(session))
 
     @routes.get("/lines")
-    async def stored_lines(task: str, start: int) -> Response:
+    async def stored_lines(task: str, start: Annotated[int, Query(ge=0, le=2**62)]) -> Response:
         return reply(await terminal.lines(task, start))
 
     @routes.get("/tasks/{task_id}")

@@ -51,6 +51,7 @@ def _tab(site: Site, agent: AgentSettings, tab: str, template: str, **values: An
 def _pages(routes: APIRouter, site: Site) -> None:
     core = site.core
 
+    @routes.get("/settings")
     @routes.get("/settings/agents")
     async def team(request: Request) -> Response:
         async def load() -> View:

@@ -41,6 +41,7 @@ _SIGN_IN = (
     "Run `coterie`, or `coterie demo` for the demo, in a terminal on the server, and open the"
     f" sign-in link that it prints. A link works once, for {LINK_SECONDS // 60} minutes."
 )
+_NO_PAGE = "There is no page at this address."
 _STAY_SECONDS = 300  # Then a tab connects again, and so shows its login again.
 _SHORTEST_PAUSE = 0.06
 _SHARE_OF_TIME = 0.15  # The most that one open tab may spend on rendering.
@@ -179,8 +180,12 @@ class _Tab:
 
 async def error_page(request: Request, status: int, message: str) -> Response:
     """It shows nothing of the workspace, so it suits a browser that is not signed in."""
-    theme, message = request.cookies.get("theme", ""), _SIGN_IN if status == 401 else message
-    context = {"view": View("", _title_of(status)), "message": message, "theme": theme}
+    context = {
+        "view": View("", _title_of(status)),
+        "message": _SIGN_IN if status == 401 else _NO_PAGE if message == "Not Found" else message,
+        "signed_in": status not in (401, 403),
+        "theme": request.cookies.get("theme", ""),
+    }
     html = await asyncio.to_thread(lambda: _bare_templates().page("refusal.html", context))
     return HTMLResponse(html, status, HEADERS)
 

@@ -11,7 +11,7 @@ from starlette.responses import HTMLResponse
 from coterie.config.disk import read_text
 from coterie.domain.errors import NotFound
 from coterie.domain.tasks import Status
-from coterie.queries.conversations import place_of, requests_of_people
+from coterie.queries.conversations import asked_by, place_of, requests_of_people
 from coterie.queries.steps import Words, transcript
 from coterie.queries.tasks import TaskView, allowance, request_tree
 from coterie.queries.usage import spent_on_request
@@ -48,6 +48,7 @@ def router(site: Site) -> APIRouter:
                 "spent": spent_on_request(db, root.id),
                 "times": allowance(db, root.id),
                 "place": place_of(db, task.thread_id) if task.thread_id else None,
+                "asked": asked_by(db, task_id),
                 "lines": lines[-_LINES:],
                 "skipped": max(len(lines) - _LINES, 0),
             }

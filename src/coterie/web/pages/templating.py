@@ -13,7 +13,7 @@ from markupsafe import Markup
 from coterie.domain.settings import Config
 from coterie.queries import figures
 from coterie.queries.sidebar import COUNTED
-from coterie.queries.steps import gist_of
+from coterie.queries.steps import gist_of, without_status
 from coterie.web.pages import markup, wording
 from coterie.web.pages.assets import static_url
 
@@ -59,7 +59,7 @@ class Templates:
             "counted": lambda number, noun: f"{number:,} {noun}{'s' * (number != 1)}",
             "capped": lambda number: f"{number - 1}+" if number >= COUNTED else number,
             "markdown_line": markup.with_code,
-            "without_status": wording.without_status,
+            "without_status": without_status,
             "spans": wording.spans,
             "platform": wording.platform,
             "project_options": lambda shown: [(project.id, project.name) for project, _ in shown],

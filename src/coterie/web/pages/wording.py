@@ -1,7 +1,6 @@
 """The words and marks that pages use for members, states and steps."""
 
 import difflib
-import re
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -76,11 +75,6 @@ def state(status: Status, waiting_on: Reason | None = None, ending: Ending | Non
 
 def tally(tasks: Iterable[TaskView]) -> list[tuple[State, int]]:
     return Counter(state(task.status, task.waiting_on, task.ending) for task in tasks).most_common()
-
-
-def without_status(report: str) -> str:
-    """A failed task's report opens with a tag that is meant for models."""
-    return re.sub(r"^\[\w+: \w+\] ", "", report)
 
 
 def platform(kind: str) -> str:
