@@ -6,6 +6,7 @@ import os
 import shutil
 import socket
 import subprocess
+import threading
 
 import psutil
 import pytest
@@ -14,6 +15,7 @@ from coterie.actions.approvals import decide
 from coterie.actions.control import steer, stop
 from coterie.actions.posting import Posting, start_thread
 from coterie.actions.projects import create_project
+from coterie.coders import codex_config
 from coterie.coders.readiness import coding_agents
 from coterie.domain.entries import Assistant, ToolResult
 from coterie.domain.events import Live
@@ -373,6 +375,18 @@ async def test_claude_reads_by_the_policy_and_a_broken_stream_gives_one_reply(
         assert "in-plain" in everything(seen) and "in-netrc" not in everything(seen)
 
 
+async def test_claude_is_charged_once_for_a_reply_that_came_whole(tmp_path):
+    it, script = Claude(), Script()
+    async with running(tmp_path, script, agents={"lead": {"model": it.route}}) as team:
+        whole = Reply("Looking.", calls=[call("Glob", pattern="*")], usage=(7777, 5))
+        script.then(it, HttpError(404), whole, "Done.")  # It asks again without streaming.
+        assert (await team.ask("Look")).outcome.report() == "Done."
+        assert not team.fake.requests[1].body.get("stream")
+        charged = await team.core.db.read(lambda db: db.column("SELECT input FROM usage"))
+        assert charged.count(7777) == 1
+        assert not list(team.workspace.iterdir())
+
+
 @both
 async def test_without_a_sandbox_each_command_needs_approval(it, tmp_path, monkeypatch):
     monkeypatch.setattr("coterie.tools.sandbox.wrapping._program", lambda: None)
@@ -404,3 +418,16 @@ async def test_codex_gives_its_default_model_no_sub_agents(tmp_path, scratch_hom
     async with running(tmp_path, agents={"lead": {"model": "codex"}}) as team:
         assert (await team.ask("Hello")).outcome.report() == "ok"
     assert "exec_command" in bodies[0] and "spawn_agent" not in bodies[0]
+
+
+async def test_codex_searches_its_workspace_off_the_event_loop(tmp_path, monkeypatch):
+    threads, plan = [], codex_config.for_command
+
+    def noting(*arguments):
+        threads.append(threading.current_thread())
+        return plan(*arguments)
+
+    monkeypatch.setattr(codex_config, "for_command", noting)
+    async with running(tmp_path, lambda seen: "Hi", agents={"lead": {"model": "codex"}}) as team:
+        assert (await team.ask("Hi")).outcome.report() == "Hi"
+    assert threads and threading.current_thread() not in threads

@@ -111,6 +111,23 @@ async def test_steering_a_lost_session_and_failures(member, scratch_home):
         assert (await team.ask("Once more")).outcome.ending == "empty"
 
 
+async def test_steering_that_cuts_a_remark_short_is_the_last_thing_it_hears(member, scratch_home):
+    async with member([["say", "Using spaces"], ["idle"]], [["say", "Tabs"]]) as team:
+        task_id = await team.say("Format")
+        await eventually((team.workspace / "idle").exists)
+        await steer(team.core, task_id, "Use tabs")
+        assert (await team.settled(task_id)).outcome.report() == "Tabs"
+        second = prompts(scratch_home)[1]
+        assert second.endswith("Use tabs") and second.count("Use tabs") == 1
+
+
+async def test_a_context_size_that_it_reports_again_is_not_charged_again(member):
+    async with member([["spend", 700, 0], ["spend", 700, 0.25], ["say", "Done"]]) as team:
+        await team.ask("Hi")
+        sums = await team.core.db.read(lambda db: db.row("SELECT sum(input), sum(usd) FROM usage"))
+        assert tuple(sums) == (700, 0.25)
+
+
 @pytest.mark.parametrize(
     ("program", "why"),
     [

@@ -5,18 +5,20 @@ from coterie.domain.execution import Executor, Job
 from coterie.domain.tasks import Outcome, Wait
 from coterie.system.lazy import preload
 
-_MODULES = {"claude-code": "claude", "codex": "codex", "acp": "acp"}
+_MODULES = {"claude-code": "claude", "codex": "codex", "acp": "acp"}  # Each has a `converse`.
 
 
-class _OnFirstUse:
+class _CodingAgent:
     def __init__(self, module: str, clock: Clock) -> None:
         self._module, self._clock = f"{__name__}.{module}", clock
 
     async def run(self, job: Job) -> Outcome | Wait:
-        module = await preload(self._module)
-        executor: Executor = module.executor(self._clock)
-        return await executor.run(job)
+        program = await preload(self._module)
+        await preload(f"{__name__}.executor")
+        from coterie.coders.executor import carry_on
+
+        return await carry_on(job, program.converse, self._clock)
 
 
 def coding_executors(clock: Clock) -> dict[str, Executor]:
-    return {route: _OnFirstUse(module, clock) for route, module in _MODULES.items()}
+    return {route: _CodingAgent(module, clock) for route, module in _MODULES.items()}

@@ -9,14 +9,11 @@ import msgspec
 
 from coterie.coders.acp_settings import refuse_own_settings
 from coterie.coders.confinement import Confinement
-from coterie.coders.executor import CodingAgent
 from coterie.coders.link import Json, Peer, ProgramError, Refusal
 from coterie.coders.own_calls import Step, on_files, on_shell
 from coterie.coders.process import Process, started
 from coterie.coders.team_server import FILE_AND_SHELL_TOOLS, NAME, Launch, team_server
 from coterie.coders.turn import SessionLost, Turn
-from coterie.domain.clock import Clock
-from coterie.domain.execution import Executor
 from coterie.domain.models import Usage
 from coterie.domain.settings import AcpAgentSettings
 from coterie.domain.tools import Intent, Risk, Seat
@@ -45,10 +42,6 @@ _STOPS = {
 }
 
 
-def executor(clock: Clock) -> Executor:
-    return CodingAgent(_converse, clock)
-
-
 def problem(agent: AcpAgentSettings) -> str | None:
     """Why it cannot be started. Blocks."""
     if not shutil.which(agent.command):
@@ -58,7 +51,7 @@ def problem(agent: AcpAgentSettings) -> str | None:
     return None
 
 
-async def _converse(turn: Turn) -> None:
+async def converse(turn: Turn) -> None:
     settings, name = turn.seat.settings, turn.job.chain[0].partition("/")[2]
     if not (agent := settings.config.acp_agents.get(name)):
         raise ProgramError(f"'{name}' is no longer under acp_agents. Put it back, then retry.")
@@ -82,7 +75,8 @@ class _Agent:
         self._peer = Peer(process.link, turn.spawn)
         self._session = ""
         self._prompting = False  # Updates before that replay the session's history.
-        self._over = self._cancelled = self._counted = False
+        self._over = self._cancelled = False
+        self._context: int | None = None  # The size that it last reported.
         self._calls: dict[str, Json] = {}
         self._closed: set[str] = set()
 
@@ -105,15 +99,14 @@ class _Agent:
         await turn.begin(self._session)
         self._prompting, self._process.interrupt = True, self._cancel
         turn.spawn(turn.keep_steering(self._steer, lambda: not (turn.busy or self._over)))
-        stop = (await request("session/prompt", sessionId=self._session, prompt=prompt))[
-            "stopReason"
-        ]
+        ended = await request("session/prompt", sessionId=self._session, prompt=prompt)
         self._over, self._process.interrupt = True, None
-        if not self._counted:
+        if self._context is None:
             read = turn.job.journal.transcript.tokens + estimate_tokens(turn.instructions)
             turn.meter.spend(
                 Usage(model=turn.meter.model, input=read, output=estimate_tokens(turn.text))
             )
+        stop = ended["stopReason"]
         if stop != "end_turn" and not (stop == "cancelled" and self._cancelled):
             raise ProgramError(_STOPS.get(stop, f"It stopped: {stop}."))
 
@@ -208,7 +201,9 @@ class _Agent:
     def _spend(self, update: Json) -> None:
         """Its counts are running totals for the session, which some agents start again."""
         turn, before, cost = self._turn, self._turn.bookmark, update.get("cost") or {}
-        tokens, usd, self._counted = update["used"], None, True
+        # A model call changes the context's size, so the same size again is no further call.
+        tokens, usd = (0 if update["used"] == self._context else update["used"]), None
+        self._context = update["used"]
         if total := (update.get("cumulativeUsage") or {}).get("totalTokens"):
             tokens = total - before.tokens if total >= before.tokens else total
             turn.mark(tokens=total)

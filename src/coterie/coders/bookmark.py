@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import msgspec
 from msgspec import Struct
 
-from coterie.domain.entries import Assistant, Marker, Message, ToolResult
+from coterie.domain.entries import Assistant, Marker, Message, ToolResult, User
 from coterie.domain.files import IMAGE_TYPES, File
 from coterie.domain.ids import derived_id
 from coterie.domain.transcript import Transcript
@@ -60,16 +60,21 @@ class News:
         # What follows the program's own last step is new to it, and goes whole.
         steps = [n for n, message in enumerate(messages) if isinstance(message, Assistant)]
         start = steps[-1] + 1 if steps else 0
-        parts = [_as_text(message, names) for message in messages[start:]]
+        past, new = messages[:start], messages[start:]
+        same_request = not any(isinstance(m, User) and m.origin == "brief" for m in past)
+        if bookmark.session and not bookmark.in_turn and same_request:
+            # So is steering that its last turn could not take, though a step was stored after it.
+            past, new = [m for m in past if not _steers(m)], [*filter(_steers, past), *new]
+        parts = [_as_text(message, names) for message in new]
         if steps:
-            record = "\n\n".join(_as_text(message, names, True) for message in messages[:start])
+            record = "\n\n".join(_as_text(message, names, True) for message in past)
             if len(record) > _RECORD_CHARACTERS:
                 half = _RECORD_CHARACTERS // 2
                 record = f"{record[:half]}\n[...]\n{record[-half:]}"
             parts = [_RECORD, record, *parts]
         if bookmark.in_turn:
             parts.insert(0, _CUT_OFF)
-        files = [file for message in messages[start:] for file in _files(message)]
+        files = [file for message in new for file in _files(message)]
         images = [(f.media_type, base64.b64encode(f.data).decode()) for f in files if _shown(f)]
         parts += (f"[The file {f.name} cannot be passed to you.]" for f in files if not _shown(f))
         return cls("\n\n".join(parts), tuple(images))
@@ -85,6 +90,10 @@ def _as_text(message: Message, names: Mapping[str, str], brief: bool = False) ->
         name = names.get(message.call_id, "tool")
         return f"[Outcome of the {name} call {message.call_id}]\n{message.text[:limit]}"
     return f"[Message to you]\n{message.text}" if brief else message.text
+
+
+def _steers(message: Message) -> bool:
+    return isinstance(message, User) and message.origin == "steer"
 
 
 def _files(message: Message) -> tuple[File, ...]:

@@ -11,14 +11,11 @@ import msgspec
 
 from coterie.coders import claude_tools
 from coterie.coders.confinement import Confinement
-from coterie.coders.executor import CodingAgent
 from coterie.coders.link import Json, ProgramError
 from coterie.coders.process import Process, started
 from coterie.coders.team_server import FILE_AND_SHELL_TOOLS, NAME, Launch, team_server
 from coterie.coders.turn import SessionLost, Turn
 from coterie.config.programs import CLAUDE_CODE
-from coterie.domain.clock import Clock
-from coterie.domain.execution import Executor
 from coterie.domain.models import Usage
 
 SIGN_IN = (
@@ -39,11 +36,7 @@ _ENV = {
 }
 
 
-def executor(clock: Clock) -> Executor:
-    return CodingAgent(_converse, clock)
-
-
-async def _converse(turn: Turn) -> None:
+async def converse(turn: Turn) -> None:
     async with team_server(turn, FILE_AND_SHELL_TOOLS) as server:
         with tempfile.TemporaryDirectory(prefix="coterie-") as folder:
             argv, env = await asyncio.to_thread(_plan, turn, server, Path(folder))
@@ -104,7 +97,7 @@ class _Claude:
         self._turn, self._process, self._folder = turn, process, folder
         self._send = process.link.send
         self._usage: Json = {}  # Of the model call under way.
-        self._streamed = ""  # Its id.
+        self._streamed = self._unstreamed = ""  # The id of the latest reply of each kind.
         self._resets_at: float | None = None
         self._printing: set[str] = set()
 
@@ -180,9 +173,10 @@ class _Claude:
         self._streamed, self._usage = reply["id"], dict(reply["usage"])
 
     def _whole(self, reply: Json) -> None:
-        """After a broken stream it asks again without streaming."""
-        self._start(reply)
-        self._streamed = ""
+        """When a stream fails it asks without one, and repeats the usage with every block."""
+        if reply["id"] != self._unstreamed:
+            self._start(reply)
+        self._streamed, self._unstreamed = "", reply["id"]
         self._turn.say(claude_tools.text_of(reply["content"]))
         self._spend()
 

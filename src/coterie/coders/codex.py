@@ -7,36 +7,29 @@ from pathlib import Path
 
 from coterie.coders.codex_config import FEATURES_OFF, file_access, overrides, own_config, sign_in
 from coterie.coders.confinement import Confinement
-from coterie.coders.executor import CodingAgent
 from coterie.coders.link import Json, Peer, ProgramError, Refusal
 from coterie.coders.own_calls import Step, on_files, on_shell
 from coterie.coders.process import Process, started
 from coterie.coders.team_server import FILE_AND_SHELL_TOOLS, NAME, team_server
 from coterie.coders.turn import SessionLost, Turn
 from coterie.config.programs import CODEX
-from coterie.domain.clock import Clock
-from coterie.domain.execution import Executor
 from coterie.domain.models import Usage
 from coterie.domain.tools import Risk, Seat
 
 
-def executor(clock: Clock) -> Executor:
-    return CodingAgent(_converse, clock)
-
-
-async def _converse(turn: Turn) -> None:
+async def converse(turn: Turn) -> None:
     seat = turn.seat
     program, own, confinement = await asyncio.to_thread(_plan, seat)
     own_tools = bool(confinement.wrapper) and _may_use_own_tools(seat)
     flags = [f"-cfeatures.{name}=false" for name in FEATURES_OFF]
     argv = [*confinement.wrapper, program, "app-server", *flags]
-    with file_access(seat, confinement.scratch, own_tools) as files:
-        async with (
-            team_server(turn, FILE_AND_SHELL_TOOLS if own_tools else ()) as server,
-            started(argv, Path("/"), confinement.env) as process,
-        ):
-            config = overrides(seat, own, server, confinement.scratch, files, own_tools)
-            await _Codex(turn, process).converse(config)
+    async with (
+        file_access(seat, confinement.scratch, own_tools) as files,
+        team_server(turn, FILE_AND_SHELL_TOOLS if own_tools else ()) as server,
+        started(argv, Path("/"), confinement.env) as process,
+    ):
+        config = overrides(seat, own, server, confinement.scratch, files, own_tools)
+        await _Codex(turn, process).converse(config)
 
 
 def _may_use_own_tools(seat: Seat) -> bool:
@@ -164,7 +157,7 @@ class _Codex:
             return  # It repeats the last count when only its rate limits have changed.
         self._turn.mark(tokens=total)
         last, meter = usage["last"], self._turn.meter
-        read, written = last["cachedInputTokens"], last.get("cacheWriteInputTokens", 0)
+        read, written = last["cachedInputTokens"], last.get("cacheWriteInputTokens") or 0
         fresh, output = last["inputTokens"] - read - written, last["outputTokens"]
         meter.spend(
             Usage(

@@ -1,9 +1,10 @@
 """The user's Codex config, and what Coterie lays over it for one thread."""
 
+import asyncio
 import contextlib
 import os
 import tomllib
-from collections.abc import Iterator
+from collections.abc import AsyncIterator
 from pathlib import Path
 
 from coterie.coders.link import Json, ProgramError
@@ -47,8 +48,10 @@ def sign_in(own: Json) -> list[str]:
     ]
 
 
-@contextlib.contextmanager
-def file_access(seat: Seat, scratch: Scratch, own_tools: bool) -> Iterator[dict[str, str]]:
+@contextlib.asynccontextmanager
+async def file_access(
+    seat: Seat, scratch: Scratch, own_tools: bool
+) -> AsyncIterator[dict[str, str]]:
     """The layout of Coterie's own `shell`, for Codex's sandbox. Hold it while Codex runs."""
     places = places_of(seat)
     access = {":root": "read"}
@@ -56,12 +59,14 @@ def file_access(seat: Seat, scratch: Scratch, own_tools: bool) -> Iterator[dict[
     if not own_tools or seat.permission not in (Permission.WORKSPACE, Permission.FULL):
         yield access
         return
-    layout = for_command(places, False, scratch.cache, scratch.temp)
+    layout = await asyncio.to_thread(for_command, places, False, scratch.cache, scratch.temp)
     # Codex makes these to mount over, and leaves them if it is stopped. Ours are cleared away.
     for path in (root / name for root in places.roots.paths for name in _MOUNT_POINTS):
         if not os.path.lexists(path) or is_placeholder(path):
             layout.protect(path)
-    with guarded(layout, places.roots.paths, scratch.fixed):
+    guard = contextlib.ExitStack()
+    guard.enter_context(guarded(layout, places.roots.paths, scratch.fixed))
+    try:
         access[str(scratch.temp)] = "write"
         for path, rule in layout.ordered():
             if layout.writable(path):
@@ -69,6 +74,8 @@ def file_access(seat: Seat, scratch: Scratch, own_tools: bool) -> Iterator[dict[
             elif rule is Access.READ and path != ROOT and layout.writable(path.parent):
                 access[str(path)] = "read"
         yield access
+    finally:
+        await asyncio.shield(asyncio.to_thread(guard.close))
 
 
 def overrides(

@@ -1,12 +1,9 @@
 """What every coding agent shares. Like the model loop, it goes on from the journal alone."""
 
-from collections.abc import Callable, Coroutine
-from typing import Any
-
 from coterie.coders.bookmark import Bookmark
 from coterie.coders.link import ProgramError
 from coterie.coders.own_calls import OWN, stand_in
-from coterie.coders.turn import Halted, SessionLost, Turn
+from coterie.coders.turn import Conversation, Halted, SessionLost, Turn
 from coterie.domain.clock import Clock
 from coterie.domain.entries import User
 from coterie.domain.execution import Job
@@ -17,49 +14,40 @@ _TEAM = (
     "end your turn: you are resumed with its outcome. Your last message is your answer."
 )
 
-Conversation = Callable[[Turn], Coroutine[Any, Any, None]]
-"""Starts a program, gives it the turn's news, and returns when it has answered and exited."""
 
-
-class CodingAgent:
-    def __init__(self, conversation: Conversation, clock: Clock) -> None:
-        self._conversation, self._clock = conversation, clock
-
-    async def run(self, job: Job) -> Outcome | Wait:
-        journal, progress = job.journal, job.journal.progress
-        route = job.chain[0]
-        program = route if route.startswith("acp/") else route.partition("/")[0]
-        answered = False
-        while True:
-            if stop := await _resolve(job):
-                return stop
-            await journal.take_steering()
-            bookmark = Bookmark.of(journal.transcript, program)
-            if bookmark.told == len(journal.transcript.messages):
-                if progress.reply and not progress.reply.calls:
-                    return Outcome(Ending.ANSWERED, progress.reply.text)
-                if answered:
-                    why = f"{route} ended its turn without an answer. Retry the task."
-                    return Outcome(Ending.EMPTY, progress.last_text, why)
-                journal.record(User(f"[Now go on with this request: {job.seat.task.brief[:300]}]"))
-            if stop := progress.overrun(job.max_turns):
-                return stop
-            parts = (job.persona, _TEAM, await job.briefing())
-            instructions = job.seat.settings.secrets.redact("\n\n".join(filter(None, parts)))
-            turn = Turn(job, bookmark, instructions, self._clock)
-            try:
-                await turn.run(self._conversation)
-                answered = True
-            except SessionLost:
-                journal.record(
-                    Bookmark(program, bookmark.opening, in_turn=bookmark.in_turn).marker()
-                )
-            except Halted:
-                pass
-            except ProgramError as error:
-                # Its teammates' work is not dropped: it is tried again with their results.
-                if not progress.asked:
-                    return Outcome(Ending.ERROR, turn.text, f"{route}: {error}")
+async def carry_on(job: Job, conversation: Conversation, clock: Clock) -> Outcome | Wait:
+    journal, progress = job.journal, job.journal.progress
+    route = job.chain[0]
+    program = route if route.startswith("acp/") else route.partition("/")[0]
+    answered = False
+    while True:
+        if stop := await _resolve(job):
+            return stop
+        await journal.take_steering()
+        bookmark = Bookmark.of(journal.transcript, program)
+        if bookmark.told == len(journal.transcript.messages):
+            if progress.reply and not progress.reply.calls:
+                return Outcome(Ending.ANSWERED, progress.reply.text)
+            if answered:
+                why = f"{route} ended its turn without an answer. Retry the task."
+                return Outcome(Ending.EMPTY, progress.last_text, why)
+            journal.record(User(f"[Now go on with this request: {job.seat.task.brief[:300]}]"))
+        if stop := progress.overrun(job.max_turns):
+            return stop
+        parts = (job.persona, _TEAM, await job.briefing())
+        instructions = job.seat.settings.secrets.redact("\n\n".join(filter(None, parts)))
+        turn = Turn(job, bookmark, instructions, clock)
+        try:
+            await turn.run(conversation)
+            answered = True
+        except SessionLost:
+            journal.record(Bookmark(program, bookmark.opening, in_turn=bookmark.in_turn).marker())
+        except Halted:
+            pass
+        except ProgramError as error:
+            # Its teammates' work is not dropped: it is tried again with their results.
+            if not progress.asked:
+                return Outcome(Ending.ERROR, turn.text, f"{route}: {error}")
 
 
 async def _resolve(job: Job) -> Outcome | Wait | None:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 
 import msgspec
 
+from coterie.coders.link import Json
 from coterie.domain.entries import Marker, ToolCall
 from coterie.domain.execution import Journal
 from coterie.domain.ids import derived_id
@@ -38,7 +39,7 @@ class Step:
     """`intent.tool` is our name for it. Its preview must show all that an approval covers."""
 
     name: str
-    arguments: object
+    arguments: Json
     intent: Intent
     outside: bool = False  # Its result taints.
 

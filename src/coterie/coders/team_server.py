@@ -43,7 +43,8 @@ async def team_server(turn: Turn, withheld: Collection[str]) -> AsyncIterator[La
             except (EOFError, ConnectionError):
                 return
             if hmac.compare_digest(shown, f"{key}\n".encode()):
-                await _Session(turn, Peer(Link(reader, writer), turn.spawn), withheld).serve()
+                peer = Peer(Link(reader, writer), turn.spawn)
+                await peer.serve(_Session(turn, peer, withheld).answer)
 
     def connected(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         turn.spawn(admit(reader, writer))
@@ -58,10 +59,7 @@ class _Session:
     def __init__(self, turn: Turn, peer: Peer, withheld: Collection[str]) -> None:
         self._turn, self._peer, self._withheld = turn, peer, withheld
 
-    async def serve(self) -> None:
-        await self._peer.serve(self._answer)
-
-    async def _answer(self, method: str, params: Json) -> Json | None:
+    async def answer(self, method: str, params: Json) -> Json | None:
         match method:
             case "initialize":
                 asked = params.get("protocolVersion")

@@ -32,6 +32,9 @@ _ASKED = (
 )
 _HELD = "Not run: an earlier call waits for approval. End your turn now."
 
+Conversation = Callable[["Turn"], Coroutine[Any, Any, None]]
+"""Starts a program, gives it the turn's news, and returns when it has answered and exited."""
+
 
 class SessionLost(Exception):
     """The program no longer has the session that the bookmark names."""
@@ -71,7 +74,7 @@ class Turn:
     def new_instructions(self) -> bool:
         return self.bookmark.instructions != derived_id("i", self.instructions)
 
-    async def run(self, conversation: Callable[["Turn"], Coroutine[Any, Any, None]]) -> None:
+    async def run(self, conversation: Conversation) -> None:
         """The first failure in any of its tasks ends the turn, and is raised here."""
 
         async def whole() -> None:
@@ -211,12 +214,9 @@ class Turn:
     def _open_call(
         self, ident: str, step: Step, judged: bool
     ) -> tuple[OwnCall, asyncio.Task[Output]]:
-        arguments = (
-            step.arguments if isinstance(step.arguments, dict) else {"input": step.arguments}
-        )
         # The id names the step, so that a later run can tell what an approval of it covers.
         pattern = f"{OWN}{{}}_{step.identity(self.seat)}"
-        call = self._record(pattern, step.name, msgspec.json.encode(arguments).decode())
+        call = self._record(pattern, step.name, msgspec.json.encode(step.arguments).decode())
         own = OwnCall(step, self._journal, judged)
         self._own[ident] = own, self.spawn(self._carry_out(call, own.tool()))
         return self._own[ident]
