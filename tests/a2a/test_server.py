@@ -12,6 +12,8 @@ from google.protobuf.json_format import MessageToDict
 from coterie.actions.access import revoke_token
 from coterie.actions.approvals import decide
 from coterie.config.edit import Set, edit
+from coterie.domain.errors import Unavailable
+from coterie.protocols.a2a import webhooks
 from coterie.protocols.a2a.parts import HOPS_KEY, STEER_KEY, data_part
 from tests.fakes.provider import Gate, HttpError, Reply, call, in_order
 from tests.support.a2a import State, answer_of, message, token_for
@@ -234,6 +236,35 @@ async def test_a_push_outlasts_an_outage_and_a_restart(start, visit, version):
     assert task["status"]["state"].lower().endswith("completed")
     assert task["artifacts"][0]["parts"][0]["text"] == "ok"
     assert headers["X-A2A-Notification-Token"] == "t0ken"
+
+
+@pytest.mark.parametrize("error", [Unavailable("The database is down."), ValueError("Unforeseen")])
+async def test_a_push_is_tried_again_after_a_fault_of_our_own(start, visit, monkeypatch, error):
+    heard, faults, clock, view = [], [error], FakeClock(), webhooks.task_view
+
+    async def hook(request):
+        heard.append(await request.read())
+        return web.Response()
+
+    def failing(*arguments):
+        if faults:
+            raise faults.pop()
+        return view(*arguments)
+
+    async def is_put_off():
+        sql = "SELECT attempts FROM a2a_webhooks WHERE due_at IS NOT NULL"
+        return await team.core.db.read(lambda db: db.value(sql))
+
+    monkeypatch.setattr(webhooks, "task_view", failing)
+    team = await start(network=LOOPBACK, clock=clock)
+    guest = await visit(team)
+    task = await guest.send("Go")
+    async with serving({"/hook": hook}) as site:
+        config = a2a.TaskPushNotificationConfig(task_id=task.id, url=site.url("/hook"))
+        await guest.client.create_task_push_notification_config(config)
+        await eventually(is_put_off)
+        clock.advance(1)
+        await eventually(lambda: heard)
 
 
 async def test_a_private_webhook_is_refused_before_work_starts(start, visit):

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 
 from coterie.actions.a2a_errands import Table, record_attempt
 from coterie.actions.core import Core
-from coterie.domain.errors import CoterieError
+from coterie.domain.errors import CoterieError, Unavailable
 from coterie.domain.events import Event
 from coterie.store.database import Reader
 from coterie.store.feed import News
@@ -23,7 +23,7 @@ class Unreachable(CoterieError):
 
 
 async def run_errands(core: Core, table: Table, attempt: Callable[[str], Awaitable[None]]) -> None:
-    """`attempt` gets a row's id. Any error but `Unreachable` ends that errand."""
+    """`attempt` gets a row's id. It is repeated unless its error is a refusal."""
     stirred = asyncio.Event()
     busy: set[str] = set()
 
@@ -40,8 +40,11 @@ async def run_errands(core: Core, table: Table, attempt: Callable[[str], Awaitab
         again_in = None
         try:
             await attempt(errand)
-        except CoterieError as error:
-            if isinstance(error, Unreachable) and attempts < _MAX_ATTEMPTS:
+        except Exception as error:
+            if not (foreseen := isinstance(error, CoterieError)):
+                log.exception("An A2A request failed")
+            passing = isinstance(error, Unreachable | Unavailable) or not foreseen
+            if passing and attempts < _MAX_ATTEMPTS:
                 again_in = min(2**attempts, _MAX_PAUSE_SECONDS)
             else:
                 log.warning("Gave up on an A2A request: %s", error)

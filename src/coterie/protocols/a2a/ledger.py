@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from coterie.domain.entries import Ended, Entry, Marker, User
+from coterie.domain.files import FileRef
 from coterie.store.database import to_json
 
 CONTEXT = "a2a.context"  # The session's marker for the peer's id of the conversation.
@@ -30,6 +31,7 @@ class Ledger:
         self.letter: Letter | None = None  # It may or may not have arrived.
         self.remote_id = ""
         self.answered = ""
+        self.files: tuple[FileRef, ...] = ()  # Of the peer's latest answer.
         self.serial = 0
         self.since = 0.0  # When something last happened.
         self._said: list[User] = []
@@ -60,6 +62,7 @@ class Ledger:
                 self.since = at
             case Marker(key) if key == _FINISHED:
                 self.remote_id = ""
+                self.files = msgspec.json.decode(entry.value or "[]", type=tuple[FileRef, ...])
 
 
 def sending(letter: Letter) -> Marker:
@@ -74,5 +77,5 @@ def sent(remote_id: str) -> Marker:
     return Marker(_SENT, remote_id)
 
 
-def finished() -> Marker:
-    return Marker(_FINISHED, "")
+def finished(files: tuple[FileRef, ...] = ()) -> Marker:
+    return Marker(_FINISHED, to_json(files))
