@@ -138,7 +138,8 @@ async def test_a_scoped_token_cannot_steer_the_agents_that_its_own_asked(tmp_pat
         assert (await bot.post(f"/api/tasks/{task}/steer", json={"text": "x"})).status_code == 200
 
 
-async def test_revoking_ends_a_token_and_its_streams(tmp_path, client_with, events):
+@pytest.mark.parametrize("replaced", [False, True])
+async def test_revoking_ends_a_token_and_its_streams(tmp_path, client_with, events, replaced):
     async with in_process(tmp_path) as team:
         bot = await client_with(team, "bot")
         secret = bot.headers["authorization"].removeprefix("Bearer ")
@@ -150,8 +151,10 @@ async def test_revoking_ends_a_token_and_its_streams(tmp_path, client_with, even
         cursor = (await bot.get("/api/chat/main/messages")).json()["cursor"]
         async with bot.stream("GET", f"/api/chat/main/events?after={cursor}") as response:
             await team.core.db.write(lambda tx: revoke_token(tx, "bot"))
+            if replaced:
+                await client_with(team, "bot")
             await team.http.post(f"/api/tasks/{task}/steer", json={"text": "Private"})
-            assert [event async for event in events(response)] == []
+            assert await anext(events(response), None) is None
         assert (await bot.get("/v1/models")).status_code == 401
 
 

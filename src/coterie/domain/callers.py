@@ -16,6 +16,7 @@ Endpoint = TypeVar("Endpoint")
 class Caller(Struct, frozen=True):
     member: str = OWNER  # `peer:NAME` for a scoped token.
     agents: tuple[str, ...] | None = None  # The only ones that it may use. None is all.
+    digest: str | None = None  # Of the scoped token that it showed.
 
     @property
     def owner(self) -> bool:

@@ -29,14 +29,17 @@ def tokens(db: Reader) -> list[Token]:
 
 
 def token_caller(db: Reader, secret: str) -> Caller | None:
-    row = db.row("SELECT name, agents FROM tokens WHERE digest = ?", digest_of(secret))
-    return Caller(PEER + row[0], _agents(row[1])) if row else None
+    digest = digest_of(secret)
+    row = db.row("SELECT name, agents FROM tokens WHERE digest = ?", digest)
+    return Caller(PEER + row[0], _agents(row[1]), digest) if row else None
 
 
 def is_current(db: Reader, caller: Caller) -> bool:
-    """For a stream, which may outlast the token that opened it."""
-    name = caller.member.removeprefix(PEER)
-    return caller.owner or bool(db.row("SELECT 1 FROM tokens WHERE name = ?", name))
+    """For a stream, which may outlast the token that opened it, and meet a new one of its name."""
+    if caller.owner:
+        return True
+    digest = db.value("SELECT digest FROM tokens WHERE name = ?", caller.member.removeprefix(PEER))
+    return digest is not None and caller.digest in (None, digest)
 
 
 def is_logged_in(db: Reader, digest: str) -> bool:
