@@ -138,7 +138,9 @@ class FakeWhatsApp(FakeChat):
             data = file.read()
         self.require(fields["messaging_product"] == "whatsapp", "an upload's product")
         self.require(fields["type"] in _UPLOADS, f"an upload of {fields['type']}")
-        if len(data) > (5 if fields["type"].startswith("image/") else 16) << 20:
+        is_image = fields["type"].startswith("image/")
+        unusable = is_image and not data.startswith((b"\x89PNG", b"\xff\xd8"))
+        if unusable or len(data) > (5 if is_image else 16) << 20:
             raise _failure(400, 131053, "Media upload error")
         self._media[handle := str(next(self.serial))] = (fields["file"].filename, data)
         return web.json_response({"id": handle})

@@ -1,6 +1,8 @@
 """The connector for a WhatsApp agent, which has one conversation: with its creator."""
 
 import mimetypes
+import re
+from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 
@@ -41,8 +43,14 @@ _TEXT_LIMIT = 4096
 _BACKLOG_SECONDS = 600
 _PRODUCT = {"messaging_product": "whatsapp"}
 _MEDIA = ("image", "audio", "video", "document", "sticker")
-_KINDS = {"video/mp4": "video", "audio/mpeg": "audio", "audio/aac": "audio", "audio/mp4": "audio"}
-_DOCUMENTS = ("application/pdf", "application/vnd.openxmlformats-officedocument.")
+_KINDS = {
+    "image/jpeg": "image", "image/png": "image", "video/mp4": "video",
+    "audio/mpeg": "audio", "audio/aac": "audio", "audio/mp4": "audio",
+}  # fmt: skip
+_DOCUMENTS = re.compile(
+    r"application/(pdf|vnd\.openxmlformats-officedocument\.\w+\.(document|sheet|presentation))"
+)
+_BINARY = "application/octet-stream"
 
 
 class _State(msgspec.Struct):
@@ -126,7 +134,7 @@ class WhatsApp(Connector):
         to = await self._recipient(part.place)
         kind, content = "text", {"body": part.text, "preview_url": False}
         if part.file:
-            kind, content = await self._upload(part.file)
+            kind, content = await self._attach(part.file)
         message = _PRODUCT | {"to": to, "type": kind, kind: content}
         try:
             await self._call("POST", "messages", json=message)
@@ -142,18 +150,20 @@ class WhatsApp(Connector):
             return creator
         raise NotSent("The agent does not know its creator yet. Send it a message on WhatsApp.")
 
-    async def _upload(self, file: File) -> tuple[str, Json]:
-        kind, media_type = _KINDS.get(file.media_type, "document"), file.media_type
-        if media_type in ("image/jpeg", "image/png") and len(file.data) <= 5 << 20:
-            kind = "image"
-        elif kind == "document" and not media_type.startswith(_DOCUMENTS):
-            # WhatsApp refuses most other types by name.
-            is_text = media_type.startswith("text/")
-            media_type = "text/plain" if is_text else "application/octet-stream"
+    async def _attach(self, file: File) -> tuple[str, Json]:
+        """A message's type and content."""
+        if kind := _KINDS.get(file.media_type):
+            with suppress(Refused):  # These have limits of size and encoding that a document lacks.
+                return kind, {"id": await self._upload(file, file.media_type)}
+        # WhatsApp refuses most other types by name.
+        generic = "text/plain" if file.media_type.startswith("text/") else _BINARY
+        media_type = file.media_type if _DOCUMENTS.fullmatch(file.media_type) else generic
+        return "document", {"id": await self._upload(file, media_type), "filename": file.name}
+
+    async def _upload(self, file: File, media_type: str) -> str:
         data = form(_PRODUCT | {"type": media_type}, "file", File(file.name, media_type, file.data))
         with preparing():
-            media = {"id": (await self._call("POST", "media", data=data))["id"]}
-        return kind, media | {"filename": file.name} if kind == "document" else media
+            return str((await self._call("POST", "media", data=data))["id"])
 
     async def show_working(self, place: Place, message_id: str) -> None:
         while True:
