@@ -28,7 +28,7 @@ def route(db: Reader, config: Config, target: Target, team: str | None = None) -
     """`team` stands in for the Slack team of a conversation that has sent no message yet."""
     rules = tuple(_rules(db, config, target, team))
     for rule in rules:
-        if rule.agent in config.team:
+        if rule.agent and rule.agent in config.team:
             return Route(str(target), rule.agent, rule.name, rules)
     raise Invalid("There is no agent to answer. Add one under `agents` in config.yaml.")
 
