@@ -189,7 +189,7 @@ async def test_overload_and_lost_storage_ask_for_a_retry(tmp_path, monkeypatch):
         gate.release()
         await team.idle()
 
-        def write(change, durable=True):
+        def write(change, commit=None):
             raise Unavailable("The disk is full.")
 
         with monkeypatch.context() as patched:

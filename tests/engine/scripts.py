@@ -3,6 +3,7 @@
 import asyncio
 
 from coterie.domain.errors import Unavailable
+from coterie.store.database import Commit
 from coterie.tools.sandbox.wrapping import sandbox_problem
 from tests.fakes.provider import Call, Reply, call
 from tests.support.outside import need_program
@@ -96,10 +97,10 @@ class Fuse:
         self._at, self._commits, self._write = at, commits, db.write
         db.write = self.write
 
-    def write(self, change, *, durable=True):
+    def write(self, change, commit=Commit.NOW):
         self.writes += 1
         if self.writes < self._at:
-            return self._write(change, durable=durable)
+            return self._write(change, commit)
         return self._fail(
             self._write(change) if self._commits and self.writes == self._at else None
         )

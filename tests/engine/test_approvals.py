@@ -291,7 +291,7 @@ async def test_an_approval_given_as_the_run_ends_is_not_slept_through(start):
     def race(tx):
         task, *asked = (open_task(tx, key, request, "lead") for key in "abc")
         settle(tx, asked[0].id, Outcome(Ending.ANSWERED))
-        status = wait(tx, task, Wait(Reason.PERSON, on=tuple(each.id for each in asked))).status
+        status = wait(tx, task.id, Wait(Reason.PERSON, on=tuple(each.id for each in asked))).status
         cancel(tx, task.id, "Over")
         return status
 

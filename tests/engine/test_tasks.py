@@ -12,7 +12,6 @@ from coterie.domain.errors import Conflict, Invalid, LeaseLost, Overloaded
 from coterie.domain.tasks import Ending, Outcome, Reason, Request, Wait
 from coterie.domain.transcript import MAX_FAILING_REPEATS, PENDING, UNKNOWN, Progress, Transcript
 from coterie.tasks.opening import open_task
-from coterie.tasks.rows import get_task
 from coterie.tasks.waiting import wait
 from coterie.worker.journal import RunJournal
 from tests.engine.scripts import (
@@ -229,7 +228,7 @@ async def test_a_stale_runs_write_is_refused(start):
     stale = RunJournal(team.core, old, Transcript(50), Progress())
     stale.record(User("stale"))
     with pytest.raises(LeaseLost):
-        await stale.finish(Outcome(Ending.ANSWERED, "stale"))
+        await stale.finish(Outcome(Ending.ANSWERED, "stale"), lambda stored: None)
     gate.release()
     assert (await team.settled(task_id)).outcome.text == "fresh"
     assert not await value(team, "SELECT count(*) FROM entries WHERE seq = 50")
@@ -312,8 +311,8 @@ async def test_a_cycle_of_waits_is_refused(start):
     def cycle(tx):
         request = Request(to="person:owner", brief="?", kind="question")
         first, second = (open_task(tx, key, request, "lead") for key in "ab")
-        wait(tx, first, Wait(Reason.CHILDREN, on=(second.id,)))
-        wait(tx, get_task(tx, second.id), Wait(Reason.CHILDREN, on=(first.id,)))
+        wait(tx, first.id, Wait(Reason.CHILDREN, on=(second.id,)))
+        wait(tx, second.id, Wait(Reason.CHILDREN, on=(first.id,)))
 
     with pytest.raises(Conflict, match="already waits"):
         await team.core.engine.write(cycle)

@@ -102,11 +102,11 @@ async def test_keys_are_asked_for_by_name_and_never_shown(rig, model):
     rig.fake.key = "the-right-key"
     await rig.router.warm([model, "nonsense", "claude-code/x"])
     for key in (None, "the-wrong-key", "curly”quote"):
-        rig.settings.secrets.values = {"MY_KEY": key} if key else {}
+        rig.settings.secrets = FixedSecrets({"MY_KEY": key} if key else {})
         with pytest.raises(ModelError, match="MY_KEY") as caught:
             await rig.ask(model)
         assert str(key) not in str(caught.value)
-    rig.settings.secrets.values["MY_KEY"] = "the-right-key\n"
+    rig.settings.secrets = FixedSecrets({"MY_KEY": "the-right-key\n"})
     assert (await rig.ask(model)).text == "ok"
 
 

@@ -87,7 +87,7 @@ def _edit(
     log(tx, random_id("k"), card, author, EDITED, summary)
     emit(tx, "card", {}, card)
     if card.status is Status.RUNNING and (reassigned or check != card.spec.check):
-        hand_back(tx, card)  # A run keeps the spec that it started with.
+        hand_back(tx, card.id)  # A run keeps the spec that it started with.
     _update(tx, card, brief=brief, priority=priority)
     if reassigned or check != card.spec.check:
         _update(tx, card, spec=to_json(new.spec), pool=new.pool, pool_size=new.pool_size)
@@ -132,7 +132,7 @@ def _requeue(tx: Tx, card: Task) -> None:
     if card.status.settled:
         return
     if still_waits(tx, card.id):
-        move(tx, card, Status.WAITING, waiting_on=Reason.DEPENDENCY.value)
+        move(tx, card, Status.WAITING, waiting_on=Reason.DEPENDENCY)
     else:
         move(tx, card, Status.QUEUED)
 

@@ -1,7 +1,5 @@
 """Builds each request so that it extends the one before it, which keeps providers' caches warm."""
 
-import msgspec
-
 from coterie.domain.entries import Prefix
 from coterie.domain.execution import Job
 from coterie.domain.ids import derived_id
@@ -18,7 +16,7 @@ async def build_prompt(job: Job) -> Prompt:
         prefix = Prefix(job.seat.settings.secrets.redact(text), fingerprint)
         job.journal.record(prefix)
     tools = job.toolbox.specs
-    fixed = estimate_tokens(prefix.text) + len(msgspec.json.encode(tools)) // 3
+    fixed = estimate_tokens(prefix.text) + sum(tool.size for tool in tools) // 3
     return Prompt(
         system=prefix.text,
         messages=transcript.messages,

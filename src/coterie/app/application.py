@@ -63,7 +63,9 @@ def load_settings(environ: Mapping[str, str]) -> LiveSettings:
 
 
 @contextlib.asynccontextmanager
-async def open_core(settings: LiveSettings, clock: Clock | None = None) -> AsyncIterator[Core]:
+async def open_core(
+    settings: LiveSettings, clock: Clock | None = None, *, lasting: bool = False
+) -> AsyncIterator[Core]:
     """Storage and the engine, with nothing that runs tasks."""
     db: Database
     postgres = cluster = None
@@ -72,7 +74,7 @@ async def open_core(settings: LiveSettings, clock: Clock | None = None) -> Async
         clock = postgres.clock
     else:
         clock = clock or SystemClock()
-        db = SqliteDatabase(settings.home.database, clock)
+        db = SqliteDatabase(settings.home.database, clock, lasting=lasting)
     async with contextlib.AsyncExitStack() as exits:
         exits.push_async_callback(db.close)
         tally = Tally()

@@ -68,7 +68,7 @@ def work(
 
     async def main() -> None:
         async with (
-            open_core(settings) as core,
+            open_core(settings, lasting=True) as core,
             serving_metrics(core, metrics_listen),
             open_worker(core) as application,
         ):
@@ -94,7 +94,7 @@ async def open_server(
             exits.enter_context(sole_server(settings.home))
         listener = exits.enter_context(listen_on(listen or settings.config.http.listen))
         url = url_of(listener)
-        core = await exits.enter_async_context(open_core(settings, clock))
+        core = await exits.enter_async_context(open_core(settings, clock, lasting=True))
         application = await exits.enter_async_context(open_worker(core, providers=providers))
         # Interrupted work is running again by now, and needs its models before anything else.
         await _warm(application)

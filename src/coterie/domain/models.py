@@ -1,19 +1,25 @@
 """What the model loop needs from providers."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any, Literal, Protocol
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 from coterie.domain.entries import Assistant, Message
 from coterie.domain.errors import CoterieError
 from coterie.domain.settings import Effort
 
 
-class ToolSpec(Struct, frozen=True):
+class ToolSpec(Struct, frozen=True, dict=True):
     name: str
     description: str
     parameters: Mapping[str, Any]
+
+    @cached_property
+    def size(self) -> int:
+        """Its bytes in a request."""
+        return len(json.encode(self))
 
 
 class Prompt(Struct, frozen=True, kw_only=True):

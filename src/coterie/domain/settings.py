@@ -6,6 +6,7 @@ scripts/settings_docs.py.
 
 from collections.abc import Mapping
 from enum import StrEnum
+from functools import cached_property
 from typing import Annotated, Literal, Protocol
 
 from msgspec import Meta, Struct
@@ -211,7 +212,7 @@ class TelemetrySettings(Struct, frozen=True, kw_only=True):
     trace_content: bool = False
 
 
-class Config(Struct, frozen=True, kw_only=True):
+class Config(Struct, frozen=True, kw_only=True, dict=True):
     providers: Mapping[str, ProviderSettings] = {}
     agents: Mapping[str, AgentSettings] = {}  # The first that is not archived is the default.
     butler: ButlerSettings = ButlerSettings()
@@ -230,8 +231,8 @@ class Config(Struct, frozen=True, kw_only=True):
     telemetry: TelemetrySettings = TelemetrySettings()
     timezone: str | None = None  # An IANA name; unset is this machine's.
 
-    @property
-    def team(self) -> dict[str, AgentSettings]:
+    @cached_property
+    def team(self) -> Mapping[str, AgentSettings]:
         """The agents that take work."""
         return {name: agent for name, agent in self.agents.items() if not agent.archived}
 

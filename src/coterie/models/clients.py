@@ -11,10 +11,10 @@ from coterie.models.endpoints import Endpoint
 _CONNECT_SECONDS = 15
 
 
-def make_client(sdk: Any, endpoint: Endpoint) -> Any:
+def make_client(sdk: Any, endpoint: Endpoint, post: Any) -> Any:
+    """A client for one kind of request: `post`, with a different body each time."""
     http = sdk.DefaultAioHttpClient(
         limits=httpx2.Limits(max_connections=4096, keepalive_expiry=60),
-        follow_redirects=False,  # A redirect would take the key to another host.
         trust_env=not endpoint.loopback,  # A proxy cannot reach this machine's loopback.
     )
     options = {
@@ -36,7 +36,7 @@ def make_client(sdk: Any, endpoint: Endpoint) -> Any:
         # The SDKs fill these from the environment, and they are meant for the vendor alone.
         client.organization = client.project = None
         client._custom_headers = {}
-    _reuse_request_head(client)
+    _reuse_request_head(client, http, post)
     return client
 
 
@@ -46,26 +46,26 @@ def _httpx_if_whole() -> ModuleType | None:
     return None if module is None or getattr(module.__spec__, "_initializing", False) else module
 
 
-def _reuse_request_head(client: Any) -> None:
-    """Have the SDK work out each path's URL and headers once: that is most of a call's CPU.
+def _reuse_request_head(client: Any, http: httpx2.AsyncClient, post: Any) -> None:
+    """Have the SDK work out the URL, headers and proxy once: that is most of a call's CPU.
 
-    The headers that only describe this machine to the vendor are left out.
+    Each call then goes from the SDK straight to its transport. What httpx would add on the way is
+    cookies and redirects, and a redirect would take the key to another host.
     """
-    build = client._build_request
-    heads: dict[str, httpx2.Request] = {}
+    head: httpx2.Request = client._build_request(post)
+    transport = http._transport_for_url(head.url)
+    if head.url.userinfo:
+        head = next(httpx2.BasicAuth(head.url.username, head.url.password).auth_flow(head))
+        head.url = head.url.copy_with(userinfo=b"")
+    for name in list(head.headers):
+        # The transport counts the bytes, and the others only describe this machine to the vendor.
+        if name == "content-length" or name.startswith("x-stainless"):
+            del head.headers[name]
 
     def build_request(options: Any, **retry: Any) -> httpx2.Request:
-        if (head := heads.get(options.url)) is None:
-            head = heads[options.url] = build(options, **retry)
-            for name in list(head.headers):
-                if name == "content-length" or name.startswith("x-stainless"):
-                    del head.headers[name]
-        return httpx2.Request(
-            head.method,
-            head.url,
-            headers=head.headers,
-            content=options.content,
-            extensions=head.extensions,
-        )
+        request = object.__new__(httpx2.Request)
+        vars(request).update(vars(head), _content=options.content)
+        return request
 
     client._build_request = build_request
+    vars(http)["send"] = lambda request, **how: transport.handle_async_request(request)

@@ -36,11 +36,13 @@ class Remote:
         self._endpoint, self._clock = endpoint, clock
         path, self._request, self._reader = _WIRES[endpoint.wire]
         self._sdk = import_module("anthropic" if endpoint.wire == "anthropic" else "openai")
-        # What the SDK's `post` would build for each call.
+        # What the SDK's `post` would build for each call. Neither SDK sends the key.
         options = import_module("._models", self._sdk.__name__).FinalRequestOptions
-        self._post = options.construct(method="post", url=path)
+        self._post = options.construct(
+            method="post", url=path, content=b"{}", idempotency_key="unsent"
+        )
         try:
-            self._client = make_client(self._sdk, endpoint)
+            self._client = make_client(self._sdk, endpoint, self._post)
         except httpx2.InvalidURL as error:
             raise Invalid(f"{error}. Correct the provider's base_url.") from error
 

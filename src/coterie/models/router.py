@@ -19,7 +19,7 @@ from coterie.domain.models import (
     ModelInfo,
     Prompt,
 )
-from coterie.domain.settings import ModelSettings, Settings
+from coterie.domain.settings import Config, ModelSettings, Secrets, Settings
 from coterie.domain.tasks import Interrupt, Reason, Wait
 from coterie.models.catalog import Facts
 from coterie.models.endpoints import Endpoint, find_endpoint
@@ -49,6 +49,7 @@ class Router:
         self._settings, self._clock, self._extra = settings, clock, extra
         self._pool = Pool(settings, clock)
         self._routes: dict[str, Route] = {}
+        self._checked: dict[str, tuple[Route, Config, Secrets]] = {}  # What each last matched.
 
     async def warm(self, models: Iterable[str]) -> None:
         """Load what these models need. A problem with one is left for its first call to report."""
@@ -152,8 +153,18 @@ class Router:
 
     def _current_route(self, ref: str) -> Route | None:
         """None once an edit to the config or to a key has changed what the route was built on."""
-        route = self._routes.get(ref)
-        return route if route and (route.endpoint, route.given) == self._inputs(ref) else None
+        route, config, secrets = (
+            self._routes.get(ref),
+            self._settings.config,
+            self._settings.secrets,
+        )
+        checked = self._checked.get(ref)
+        if checked and checked[0] is route and checked[1] is config and checked[2] is secrets:
+            return route
+        if route is None or (route.endpoint, route.given) != self._inputs(ref):
+            return None
+        self._checked[ref] = (route, config, secrets)
+        return route
 
     def _new_route(self, ref: str) -> Route:
         route = Route(ref, *self._inputs(ref), self._clock, ref.partition("/")[0] in self._extra)

@@ -5,6 +5,7 @@ SQL is portable: `?` placeholders, integers for booleans, JSON as text. A functi
 """
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from enum import Enum, auto
 from typing import Any, Protocol, TypeVar
 
 import msgspec
@@ -58,11 +59,18 @@ class Tx(Reader):
             callback(committed)
 
 
+class Commit(Enum):
+    """When a write is committed. One that can wait a few milliseconds shares another's commit."""
+
+    NOW = auto()
+    SOON = auto()
+    AFTERWARDS = auto()  # As soon, but the result need not wait for it.
+
+
 class Database(Protocol):
-    def write(self, change: Callable[[Tx], T], *, durable: bool = True) -> Awaitable[T]:
+    def write(self, change: Callable[[Tx], T], commit: Commit = Commit.NOW) -> Awaitable[T]:
         """Apply `change` whole or not at all, even if the caller is cancelled meanwhile.
 
-        Without `durable`, the result may come a few milliseconds before the commit.
         Raises `Unavailable` when storage fails.
         """
 

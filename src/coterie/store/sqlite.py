@@ -7,6 +7,7 @@ exception is a commit in a lull, on a disk that syncs about as fast as a thread 
 
 import asyncio
 import contextlib
+import os
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -18,13 +19,14 @@ import apsw
 
 from coterie.domain.clock import Clock
 from coterie.domain.errors import Unavailable
-from coterie.store.database import Reader, Row, Run, T, Tx
+from coterie.store.database import Commit, Reader, Row, Run, T, Tx
 from coterie.store.migrate import migrate
 
 _LOCK_WAIT_MS = 30_000
 _LAZY_COMMIT_SECONDS = 0.01
 _OTHER_PROCESS_POLL_SECONDS = 0.1
 _BATCH = 128
+_LOG_BYTES = 4_400_000  # A little over the 1,000 pages at which SQLite starts the log afresh.
 _FEW_WRITES = 8
 _QUICK_COMMIT_SECONDS = 0.0006
 _STORAGE_FAULTS = (
@@ -42,13 +44,14 @@ _STORAGE_FAULTS = (
 class _Write:
     change: Callable[[Tx], Any]
     future: asyncio.Future[Any]
-    durable: bool
+    commit: Commit
     tx: Tx | None = None
     result: Any = None
 
 
 class SqliteDatabase:
-    def __init__(self, path: Path, clock: Clock) -> None:
+    def __init__(self, path: Path, clock: Clock, *, lasting: bool = False) -> None:
+        """`lasting` spends a few milliseconds now to make a server's first commits quicker."""
         self._path = path
         self._clock = clock
         self._loop = asyncio.get_running_loop()
@@ -58,7 +61,7 @@ class SqliteDatabase:
             self._writer.pragma("journal_mode", "wal")
             self._writer.pragma("synchronous", "full")
             self._writer.pragma("temp_store", "memory")  # Savepoints would spill to a file.
-            self._migrate()
+            self._prepare(lasting)
             self._writer.set_busy_timeout(0)
             self._reader = self._connect()
         except _STORAGE_FAULTS as error:
@@ -72,22 +75,25 @@ class SqliteDatabase:
         self._commit_due = False
         self._commits_are_quick = False
         self._closing = False
-        self._idle = True  # The writer has no transaction, and its thread no work.
+        self._busy = False  # A change is running, or the writer's thread may have work.
         self._listeners: list[Callable[[], None]] = []
         self._writing = asyncio.create_task(self._write_batches())
         self._watching = asyncio.create_task(self._watch_other_processes())
 
-    def write(self, change: Callable[[Tx], T], *, durable: bool = True) -> Awaitable[T]:
+    def write(self, change: Callable[[Tx], T], commit: Commit = Commit.NOW) -> Awaitable[T]:
         if self._closing:
             raise Unavailable("Coterie is shutting down. Try again once it has restarted.")
         future: asyncio.Future[T] = self._loop.create_future()
-        self._queue.append(_Write(change, future, durable))
-        self._wake.set()
+        write = _Write(change, future, commit)
+        if not (commit is Commit.AFTERWARDS and self._apply_at_once(write)):
+            self._queue.append(write)
+            self._wake.set()
         return future
 
     async def read(self, view: Callable[[Reader], T]) -> T:
         # Each commit empties the other connection's page cache, but not the writer's own.
-        return self._view(self._writer if self._idle else self._reader, view)
+        in_use = self._busy or self._applied
+        return self._view(self._reader if in_use else self._writer, view)
 
     async def scan(self, view: Callable[[Reader], T]) -> T:
         def on_own_connection() -> T:
@@ -113,43 +119,76 @@ class SqliteDatabase:
         connection.set_busy_timeout(_LOCK_WAIT_MS)
         return connection
 
-    def _migrate(self) -> None:
+    def _prepare(self, lasting: bool) -> None:
         self._writer.execute("BEGIN IMMEDIATE")
         migrate(Tx(_runner(self._writer), "sqlite", self._clock.now()))
+        if lasting:
+            self._lay_out_log()
         self._writer.execute("COMMIT")
 
+    def _lay_out_log(self) -> None:
+        """A commit that makes the log file longer syncs its size too, which doubles the time.
+
+        The write lock is held, and SQLite ignores what follows the log's last valid frame.
+        """
+        with contextlib.suppress(OSError), open(self._writer.filename_wal, "ab") as log:
+            log.write(bytes(max(_LOG_BYTES - log.tell(), 0)))
+            log.flush()
+            os.fsync(log.fileno())
+
     def _view(self, connection: apsw.Connection, view: Callable[[Reader], T]) -> T:
+        run = _runner(connection)
         try:
-            connection.execute("BEGIN")
-            return view(Reader(_runner(connection), "sqlite", self._clock.now()))
+            run("BEGIN", ())
+            return view(Reader(run, "sqlite", self._clock.now()))
         except _STORAGE_FAULTS as error:
             raise self._unavailable(error) from error
         finally:
             if connection.in_transaction:
-                connection.execute("COMMIT")
+                run("COMMIT", ())
 
     async def _write_batches(self) -> None:
         while self._queue or self._applied or not self._closing:
             if not self._queue and not self._closing:
                 await self._wake.wait()
+                await asyncio.sleep(0)  # Replies that have already come in share the commit.
             self._wake.clear()
-            self._idle = False
+            self._busy = True
             batch, self._queue = self._queue[:_BATCH], self._queue[_BATCH:]
             try:
-                if batch and not self._writer.in_transaction:
-                    await self._begin()
                 for write in batch:
+                    if not self._begin():
+                        await self._loop.run_in_executor(self._thread, self._wait_for_lock)
                     self._apply(write)
-                await self._commit_when_due(batch)
+                if self._commit_due or self._closing:
+                    await self._commit_applied(lull=len(batch) <= _FEW_WRITES)
             except apsw.Error as error:
                 self._abandon(batch, error)
-            self._idle = not self._writer.in_transaction
+            self._busy = False
 
-    async def _begin(self) -> None:
+    def _apply_at_once(self, write: _Write) -> bool:
+        """False if it has to queue. Otherwise its caller goes on without leaving the CPU."""
+        if self._busy or self._queue:
+            return False
+        self._busy = True
         try:
-            self._writer.execute("BEGIN IMMEDIATE")
+            if not self._begin():
+                return False
+            self._apply(write)
+        except apsw.Error as error:
+            self._abandon([write], error)
+        finally:
+            self._busy = False
+        return True
+
+    def _begin(self) -> bool:
+        """False if another process has the write lock."""
+        try:
+            if not self._writer.in_transaction:
+                self._writer.execute("BEGIN IMMEDIATE")
         except apsw.BusyError:
-            await self._loop.run_in_executor(self._thread, self._wait_for_lock)
+            return False
+        return True
 
     def _wait_for_lock(self) -> None:
         self._writer.set_busy_timeout(_LOCK_WAIT_MS)
@@ -160,43 +199,50 @@ class SqliteDatabase:
 
     def _apply(self, write: _Write) -> None:
         write.tx = Tx(self._run, "sqlite", self._clock.now())
-        self._writer.execute("SAVEPOINT change")
+        shared = bool(self._applied)
+        if shared:
+            self._writer.execute("SAVEPOINT change")
         try:
             write.result = write.change(write.tx)
         except _STORAGE_FAULTS:
             raise
         except Exception as error:
-            self._writer.execute("ROLLBACK TO change; RELEASE change")
+            self._writer.execute("ROLLBACK TO change; RELEASE change" if shared else "ROLLBACK")
             _fail(write, error)
             return
-        self._writer.execute("RELEASE change")
+        if shared:
+            self._writer.execute("RELEASE change")
         self._applied.append(write)
-        self._commit_due |= write.durable
-        if not write.durable and not write.future.done():
+        if write.commit is Commit.NOW:
+            self._commit_due = True
+        elif self._lazy_timer is None:
+            self._lazy_timer = self._loop.call_later(_LAZY_COMMIT_SECONDS, self._hurry)
+        if write.commit is Commit.AFTERWARDS and not write.future.done():
             write.future.set_result(write.result)
 
-    async def _commit_when_due(self, batch: list[_Write]) -> None:
-        if self._applied and not (self._commit_due or self._closing):
-            if self._lazy_timer is None:
-                self._lazy_timer = self._loop.call_later(_LAZY_COMMIT_SECONDS, self._hurry)
-            return
+    async def _commit_applied(self, lull: bool) -> None:
         self._commit_due = False
         if self._lazy_timer:
             self._lazy_timer.cancel()
             self._lazy_timer = None
-        # With few writers, all of them waiting, the loop has nothing better to do meanwhile.
-        lull = len(batch) <= _FEW_WRITES and all(write.durable for write in batch)
-        if self._applied and lull and self._commits_are_quick:
+        if not self._applied:
+            return
+        if lull and self._commits_are_quick:
             self._commit()
-        elif self._writer.in_transaction:
+        else:
             await self._loop.run_in_executor(self._thread, self._commit)
         applied, self._applied = self._applied, []
         for write in applied:
             if write.tx:
                 write.tx.finish(committed=True)
+        # A pass later, so that the runs which just started get their model requests out first.
+        self._loop.call_soon(self._report, applied)
+
+    def _report(self, committed: list[_Write]) -> None:
+        for write in committed:
             if not write.future.done():
                 write.future.set_result(write.result)
-        if any(write.tx and write.tx.emitted for write in applied):
+        if any(write.tx and write.tx.emitted for write in committed):
             self._tell_listeners()
 
     def _commit(self) -> None:
@@ -220,7 +266,7 @@ class SqliteDatabase:
     def _unavailable(self, error: Exception) -> Unavailable:
         return Unavailable(
             f"Cannot use the database {self._path}: {error}. "
-            "Check its disk's free space and permissions, then try again."
+            "Check its disk's free space and permissions, or run `coterie doctor`, then try again."
         )
 
     def _tell_listeners(self) -> None:
@@ -239,8 +285,10 @@ class SqliteDatabase:
 
 
 def _runner(connection: apsw.Connection) -> Run:
+    execute = connection.cursor().execute
+
     def run(sql: str, arguments: Sequence[Any]) -> list[Row]:
-        rows: list[Any] = connection.execute(sql, arguments).fetchall()
+        rows: list[Any] = execute(sql, arguments).fetchall()
         return rows
 
     return run

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 
 from coterie.domain.events import Event
 from coterie.domain.tasks import Task
-from coterie.store.database import Database, T, Tx
+from coterie.store.database import Commit, Database, Reader, T, Tx
 from coterie.store.feed import Feed, News
 from coterie.tasks.leases import next_in_line
 from coterie.tasks.rows import get_task
@@ -24,7 +24,7 @@ class Engine:
         self.observers: list[Observer] = []
         self.dispatcher: Dispatcher | None = None
 
-    def write(self, change: Callable[[Tx], T], *, durable: bool = True) -> Awaitable[T]:
+    def write(self, change: Callable[[Tx], T], commit: Commit = Commit.NOW) -> Awaitable[T]:
         def with_consequences(tx: Tx) -> T:
             result = change(tx)
             for task in tx.changed:  # Grows as observers and claims change more tasks.
@@ -35,10 +35,19 @@ class Engine:
                         self.dispatcher(tx, task_id)
             return result
 
-        return self._db.write(with_consequences, durable=durable)
+        return self._db.write(with_consequences, commit)
 
     async def settled(self, task_id: str) -> Task:
         """The task, once it has an outcome."""
+
+        def view(db: Reader) -> Task | None:
+            task = get_task(db, task_id)
+            return task if task.outcome else None
+
+        return await self.once_settled(task_id, view)
+
+    async def once_settled(self, task_id: str, view: Callable[[Reader], T | None]) -> T:
+        """What `view` finds, which is None for as long as the task has no outcome."""
         changed = asyncio.Event()
 
         def notice(news: News) -> None:
@@ -46,12 +55,10 @@ class Engine:
                 changed.set()
 
         with self._feed.listening(task_id, notice):
-            while True:
-                task = await self._db.read(lambda db: get_task(db, task_id))
-                if task.status.settled:
-                    return task
+            while (found := await self._db.read(view)) is None:
                 await changed.wait()
                 changed.clear()
+        return found
 
 
 def settles(event: Event) -> bool:

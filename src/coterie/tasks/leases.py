@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 from coterie.domain.tasks import Ending, Outcome, Status, Task
 from coterie.store.database import Reader, Tx, marks
-from coterie.tasks.rows import end_run, move, select_tasks
+from coterie.tasks.rows import end_run, get_task, move, select_tasks
 from coterie.tasks.sessions import deliver_notes
 from coterie.tasks.settling import settle
 
@@ -89,9 +89,7 @@ def start_run(tx: Tx, task: Task, worker: str, lease_seconds: float) -> Task:
         task,
         Status.RUNNING,
         epoch=task.epoch + 1,
-        worker=worker,
-        lease_until=tx.now + lease_seconds,
-        written=0,
+        lease=(worker, tx.now + lease_seconds),
         first_entry=length if task.first_entry is None else task.first_entry,
     )
     tx.execute(
@@ -108,8 +106,9 @@ def renew(tx: Tx, worker: str, task_ids: Sequence[str], lease_seconds: float) ->
     )
 
 
-def hand_back(tx: Tx, task: Task) -> None:
+def hand_back(tx: Tx, task_id: str) -> None:
     """End a run so that another carries on, at no cost to the task."""
+    task = get_task(tx, task_id)
     end_run(tx, task, "handed_back")
     move(tx, task, Status.QUEUED)
 

@@ -3,8 +3,8 @@
 from coterie.domain.errors import Invalid
 from coterie.domain.ids import derived_id
 from coterie.domain.tasks import Reason, Request, Status, Task, is_person
-from coterie.store.database import Tx, to_json
-from coterie.tasks.rows import TASK_COLUMNS, announce, find_task, get_task, to_task
+from coterie.store.database import Tx
+from coterie.tasks.rows import find_task, get_task, insert_task
 from coterie.tasks.waiting import add_waits
 from coterie.threads.messages import post
 
@@ -22,37 +22,37 @@ def open_task(
         return existing
     for_person = is_person(request.to)
     waiting_on = Reason.PERSON if for_person else _dependency_wait(tx, request)
-    columns = {
-        "id": task_id,
-        "kind": request.kind,
-        "requester": requester,
-        "assignee": request.to,
-        "agent": request.spec.agent,
-        "brief": request.brief,
-        "spec": to_json(request.spec),
-        "parent_id": parent and parent.id,
-        "root_id": parent.root_id if parent else task_id,
-        "depth": parent.depth + request.nested if parent else 0,
-        "session_id": None if for_person else request.session or derived_id("s", task_id),
-        "thread_id": request.thread or (parent and parent.thread_id),
-        "project_id": request.project or (parent and parent.project_id),
-        "replies": int(request.replies),
-        "background": int(request.background),
-        "awaited": int(request.awaited and not request.background),
-        "pool": request.pool,
-        "pool_size": request.pool_size,
-        "priority": request.priority,
-        "tainted": int(request.tainted),
-        "status": (Status.WAITING if waiting_on else Status.QUEUED).value,
-        "waiting_on": waiting_on and waiting_on.value,
-        "created_at": tx.now,
-    }
-    (row,) = tx.rows(
-        f"INSERT INTO tasks ({', '.join(columns)}) VALUES (?{', ?' * (len(columns) - 1)})"
-        f" RETURNING {TASK_COLUMNS}",
-        *columns.values(),
+    task = Task(
+        id=task_id,
+        seq=0,
+        kind=request.kind,
+        requester=requester,
+        assignee=request.to,
+        brief=request.brief,
+        spec=request.spec,
+        parent_id=parent.id if parent else None,
+        root_id=parent.root_id if parent else task_id,
+        depth=parent.depth + request.nested if parent else 0,
+        session_id=None if for_person else request.session or derived_id("s", task_id),
+        thread_id=request.thread or (parent.thread_id if parent else None),
+        project_id=request.project or (parent.project_id if parent else None),
+        replies=request.replies,
+        background=request.background,
+        pool=request.pool,
+        pool_size=request.pool_size,
+        priority=request.priority,
+        tainted=request.tainted,
+        status=Status.WAITING if waiting_on else Status.QUEUED,
+        waiting_on=waiting_on,
+        waiting_detail="",
+        epoch=0,
+        crashes=0,
+        first_entry=None,
+        outcome=None,
+        created_at=tx.now,
+        settled_at=None,
     )
-    task = announce(tx, to_task(row))
+    task = insert_task(tx, task, awaited=request.awaited and not request.background)
     add_waits(tx, task, request.after, dependency=True)
     if parent and request.counted:
         tx.execute("UPDATE tasks SET tree_tasks = tree_tasks + 1 WHERE id = ?", task.root_id)

@@ -1,5 +1,7 @@
 """Retrying and steering, which both give a task another run in its old session."""
 
+from typing import Any
+
 from coterie.domain.entries import User
 from coterie.domain.errors import Conflict
 from coterie.domain.tasks import Reason, Status, Task, is_person
@@ -32,9 +34,14 @@ def _reopen(tx: Tx, task: Task) -> Task:
     if unmet:
         raise Conflict(f"{task.id} depends on {unmet}, which did not finish. Retry that first.")
     # A new epoch even before it runs, so that its next outcome is told as a new one.
-    fresh = {"outcome": None, "settled_at": None, "crashes": 0, "epoch": task.epoch + 1}
+    fresh: dict[str, Any] = {
+        "outcome": None,
+        "settled_at": None,
+        "crashes": 0,
+        "epoch": task.epoch + 1,
+    }
     if still_waits(tx, task.id):
-        return move(tx, task, Status.WAITING, waiting_on=Reason.DEPENDENCY.value, **fresh)
+        return move(tx, task, Status.WAITING, waiting_on=Reason.DEPENDENCY, **fresh)
     return move(tx, task, Status.QUEUED, **fresh)
 
 

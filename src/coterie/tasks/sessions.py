@@ -12,11 +12,11 @@ from coterie.store.events import emit
 _ENTRIES = "entries (session_id, seq, task_id, type, at, body)"
 _MAIL = "mail (session_id, task_id, steering, body)"
 _ROWS_AT_ONCE = 50
+_ENTRY: msgspec.json.Decoder[Entry] = msgspec.json.Decoder(Entry)
 
 
 def to_entry(body: str) -> Entry:
-    entry: Entry = msgspec.json.decode(body, type=Entry)
-    return entry
+    return _ENTRY.decode(body)
 
 
 def append(tx: Tx, session_id: str, seq: int, task_id: str | None, entry: Entry) -> None:
@@ -30,8 +30,7 @@ def entries_from(db: Reader, session_id: str, seq: int) -> list[Entry]:
     bodies = db.column(
         "SELECT body FROM entries WHERE session_id = ? AND seq >= ? ORDER BY seq", session_id, seq
     )
-    entries: list[Entry] = msgspec.json.decode(f"[{','.join(bodies)}]", type=list[Entry])
-    return entries
+    return list(map(_ENTRY.decode, bodies))
 
 
 def latest_summary(db: Reader, session_id: str) -> int:

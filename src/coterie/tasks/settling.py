@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from coterie.domain.entries import Ended
 from coterie.domain.tasks import SILENT, Ending, Outcome, Reason, Request, Status, Task
 from coterie.domain.transcript import Progress
-from coterie.store.database import Tx, to_json
+from coterie.store.database import Tx
 from coterie.tasks.opening import open_task
 from coterie.tasks.rows import end_run, get_task, move, select_tasks
 from coterie.tasks.sessions import entries_of, leave_note
@@ -73,12 +73,7 @@ def _close(tx: Tx, task_id: str, outcome: Outcome, quiet: bool) -> Task | None:
     end_run(tx, task, outcome.ending.value)
     tx.execute("DELETE FROM waits WHERE waiter = ? AND dependency = 0", task.id)
     task = move(
-        tx,
-        task,
-        outcome.status,
-        outcome=to_json(outcome),
-        settled_at=tx.now,
-        tainted=int(outcome.tainted),
+        tx, task, outcome.status, outcome=outcome, settled_at=tx.now, tainted=outcome.tainted
     )
     if not quiet:
         _reply(tx, task, outcome)

@@ -6,12 +6,13 @@ from coterie.domain.errors import Conflict
 from coterie.domain.tasks import Reason, Status, Task, Wait
 from coterie.domain.threads import RUNTIME
 from coterie.store.database import Reader, Tx
-from coterie.tasks.rows import end_run, find_task, move, select_tasks
+from coterie.tasks.rows import end_run, find_task, get_task, move, select_tasks
 from coterie.threads.messages import post
 
 
-def wait(tx: Tx, task: Task, until: Wait) -> Task:
+def wait(tx: Tx, task_id: str, until: Wait) -> Task:
     """End the task's run. It is queued at once if all that it waits for, or an approval, is in."""
+    task = get_task(tx, task_id)
     unsettled = [
         target
         for target in until.on
@@ -31,7 +32,7 @@ def wait(tx: Tx, task: Task, until: Wait) -> Task:
         tx,
         task,
         Status.WAITING,
-        waiting_on=until.reason.value,
+        waiting_on=until.reason,
         waiting_detail=until.detail,
         wake_at=until.until,
         crashes=0,

@@ -20,7 +20,7 @@ from coterie.config.agent_files import Roster
 from coterie.config.agent_files.roster import summary
 from coterie.config.routes import is_coding_agent, route_problem
 from coterie.domain.names import no_such_agent
-from coterie.domain.settings import Permission
+from coterie.domain.settings import Config, Permission
 from coterie.domain.tasks import Request, Spec, is_peer
 from coterie.domain.tools import Call, Risk, Seat, Tool, ToolError, Toolset
 from coterie.tools.allowlist import permits
@@ -35,11 +35,18 @@ class DelegateTools(Toolset):
         self._core = core
         self._delegate = DelegateTools.delegate.bind(self)
         self._find_agents = DelegateTools.find_agents.bind(self)
+        self._offered: dict[str, tuple[Config, Roster, Sequence[Tool]]] = {}  # By agent.
 
     async def tools(self, seat: Seat) -> Sequence[Tool]:
         if not seat.leads:
             return ()
         roster = await self._core.agent_files.roster(seat.workspace)
+        config, known = self._core.config, self._offered.get(seat.agent.name)
+        if known is None or known[0] is not config or known[1] is not roster:
+            known = self._offered[seat.agent.name] = (config, roster, self._describe(seat, roster))
+        return known[2]
+
+    def _describe(self, seat: Seat, roster: Roster) -> Sequence[Tool]:
         # In the tool rather than the frozen system prompt, so that a new agent file shows at once.
         teammates = "".join(
             f"\n- {name}: {about}".rstrip(": ")
@@ -114,8 +121,9 @@ class DelegateTools(Toolset):
 
     def _members(self, seat: Seat) -> dict[str, str]:
         config = self._core.config
-        team = {n: a.description[:200] for n, a in config.team.items() if may_ask(seat.agent, n)}
-        return team | peers_of(config, seat.agent)
+        agent = config.agents.get(seat.agent.name, seat.agent)
+        team = {n: a.description[:200] for n, a in config.team.items() if may_ask(agent, n)}
+        return team | peers_of(config, agent)
 
     def _choose(self, seat: Seat, name: str | None, roster: Roster) -> tuple[str, Spec]:
         config = self._core.config

@@ -1,5 +1,7 @@
 """Puts a task's brief into its session."""
 
+from functools import lru_cache
+
 from coterie.domain.clock import Clock
 from coterie.domain.entries import User
 from coterie.domain.execution import Job
@@ -27,7 +29,7 @@ async def deliver_brief(job: Job, clock: Clock) -> None:
     text, stored = await fit(job.seat.settings.secrets.redact(text), limit, journal)
     text += task.spec.answer_format
     if not task.spec.grant.subagent:
-        text += f"\n\n[{moment_in_zone(clock.now(), job.seat.settings.config.timezone)}]"
+        text += _time_stamp(clock.now() // 60, job.seat.settings.config.timezone)
     journal.record(
         User(
             text,
@@ -38,6 +40,11 @@ async def deliver_brief(job: Job, clock: Clock) -> None:
             stored=stored,
         )
     )
+
+
+@lru_cache(1)
+def _time_stamp(minute: float, zone: str | None) -> str:
+    return f"\n\n[{moment_in_zone(minute * 60, zone)}]"
 
 
 async def _finished_meanwhile(job: Job) -> list[User]:

@@ -4,6 +4,7 @@ import contextlib
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -20,6 +21,7 @@ from coterie.domain.tools import Seat, Toolset
 from coterie.tools import worktrees
 from coterie.tools.excerpts import result_bytes
 from coterie.tools.instructions import workspace_instructions
+from coterie.tools.places import real
 from coterie.tools.runner import CallRunner, Invoke
 from coterie.worker.acceptance import CheckCommand
 from coterie.worker.persona import persona
@@ -104,19 +106,25 @@ class Jobs:
 
     async def _workspace(self, task: Task) -> Path:
         home = self.core.home
-        folder = Path(task.spec.grant.workspace or home.workspace(task.spec.agent))
+        folder = task.spec.grant.workspace or str(home.workspace(task.spec.agent))
         if not os.path.isdir(folder):
             own = home.workspace(task.spec.agent)
             # Another machine that opened the task may have its home elsewhere.
-            if not folder.match(str(own.relative_to(home.root))):
+            if not Path(folder).match(str(own.relative_to(home.root))):
                 raise Invalid(f"The workspace {folder} is not a folder. Create it, then retry.")
-            folder = own
-            folder.mkdir(parents=True, exist_ok=True)
+            own.mkdir(parents=True, exist_ok=True)
+            folder = str(own)
         if task.spec.worktree:
             place = home.worktrees / task.id
-            return (await worktrees.prepare(folder, place, task.id, task.spec.base)).workspace
-        real = os.path.realpath(folder)
-        return folder if real == str(folder) else Path(real)
+            return (await worktrees.prepare(Path(folder), place, task.id, task.spec.base)).workspace
+        status = os.stat(folder)
+        return _resolved(folder, status.st_dev, status.st_ino, status.st_ctime_ns)
+
+
+@lru_cache(256)
+def _resolved(folder: str, *identity: int) -> Path:
+    """Worked out again only when the path leads to another folder, or that one has changed."""
+    return real(folder)
 
 
 def _chain(models: Sequence[str]) -> tuple[str, ...]:

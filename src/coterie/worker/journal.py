@@ -9,18 +9,18 @@ from msgspec import Struct
 
 from coterie.actions.core import Core
 from coterie.domain.entries import Assistant, Entry, ToolResult
-from coterie.domain.errors import Conflict, LeaseLost, Unavailable
+from coterie.domain.errors import Conflict, LeaseLost, NotFound, Unavailable
 from coterie.domain.events import Live
 from coterie.domain.files import File, FileRef
 from coterie.domain.models import Delta, Quote, Usage
-from coterie.domain.tasks import Ending, Interrupt, Outcome, Request, Task, Wait
+from coterie.domain.tasks import Ending, Interrupt, Outcome, Reason, Request, Task, Wait
 from coterie.domain.transcript import UNKNOWN, Progress, Transcript
-from coterie.store.database import T, Tx
+from coterie.store.database import Commit, T, Tx
 from coterie.store.events import emit, latest_cursor
 from coterie.store.files import load_file, save_file
 from coterie.tasks import budget, leases, sessions
 from coterie.tasks.opening import open_task, task_id_for
-from coterie.tasks.rows import find_task
+from coterie.tasks.rows import find_task, outcome_of
 from coterie.tasks.settling import settle
 from coterie.tasks.waiting import wait
 
@@ -76,7 +76,7 @@ class RunJournal:
             return budget.pause(tx, self._task, got) if isinstance(got, budget.Breach) else got
 
         while True:
-            got = await self._write(reserve, durable=self._precious)
+            got = await self._write(reserve, Commit.NOW if self._precious else Commit.AFTERWARDS)
             if isinstance(got, int):
                 return got
             if not isinstance(got, budget.Contended):
@@ -96,9 +96,10 @@ class RunJournal:
         raise Interrupt(got) if got else LeaseLost()
 
     async def outcome(self, task_id: str) -> Outcome | None:
-        task = await self._core.db.read(lambda db: find_task(db, task_id))
-        # Waiting for a task that is gone would end at once, again and again.
-        return task.outcome if task else Outcome(Ending.ERROR, error=f"{task_id} was deleted.")
+        try:
+            return await self._core.db.read(lambda db: outcome_of(db, task_id))
+        except NotFound:  # Waiting for a task that is gone would end at once, again and again.
+            return Outcome(Ending.ERROR, error=f"{task_id} was deleted.")
 
     async def take_steering(self) -> bool:
         if not self.steered:
@@ -117,24 +118,31 @@ class RunJournal:
     async def load(self, file_id: str) -> File:
         return await self._core.db.scan(lambda db: load_file(db, file_id))
 
-    async def finish(self, result: Outcome | Wait) -> None:
+    async def finish(self, result: Outcome | Wait, then: Callable[[bool], None]) -> None:
+        """`then` hears whether it committed, before the session's next run starts."""
+
         def finish(tx: Tx) -> None:
+            tx.after(then)
             if isinstance(result, Wait):
-                wait(tx, self._task, result)
+                wait(tx, self._task.id, result)
             elif self._takes_steering and sessions.steering_for(tx, self._task):
                 # Instructions landed as the run ended: they get a run of their own.
-                leases.hand_back(tx, self._task)
+                leases.hand_back(tx, self._task.id)
             else:
                 settle(tx, self._task.id, result)
 
+        # A crash could lose only the wait itself, and the next run would work that out again.
+        unhurried = isinstance(result, Wait) and result.reason is Reason.CHILDREN
         try:
-            await self._write(finish)
+            await self._write(
+                finish, Commit.SOON if unhurried and not self._precious else Commit.NOW
+            )
         except Conflict as cycle:
-            await self.finish(Outcome(Ending.BLOCKED, error=str(cycle)))
+            await self.finish(Outcome(Ending.BLOCKED, error=str(cycle)), then)
 
     async def hand_back(self) -> None:
         try:
-            await self._write(lambda tx: leases.hand_back(tx, self._task), patient=False)
+            await self._write(lambda tx: leases.hand_back(tx, self._task.id), patient=False)
         except LeaseLost:
             if any(isinstance(item, Usage) for item in self._unsynced):
                 await self._core.db.write(self._count_after_stop)
@@ -172,13 +180,13 @@ class RunJournal:
         self._syncing = asyncio.create_task(sync())
 
     async def _write(
-        self, change: Callable[[Tx], T], *, durable: bool = True, patient: bool = True
+        self, change: Callable[[Tx], T], commit: Commit = Commit.NOW, *, patient: bool = True
     ) -> T:
         self._stop_timer()
         self._precious = False
         while True:
             try:
-                return await self._core.engine.write(partial(self._flush, change), durable=durable)
+                return await self._core.engine.write(partial(self._flush, change), commit)
             except Unavailable:
                 # Finished work is in the buffer: outlast a full disk rather than drop it.
                 if not patient:

@@ -73,11 +73,13 @@ class Runner:
             journal.close()
 
     async def _complete(self, task: Task, journal: RunJournal) -> None:
+        def keep_transcript(stored: bool) -> None:
+            if stored and (isinstance(result, Wait) or not task.spec.grant.subagent):
+                self._transcripts.keep(task, journal.transcript)
+
         async with self.leftovers.in_use(task):
             result = await self._attempt(task, journal)
-            await journal.finish(result)
-        if isinstance(result, Wait) or not task.spec.grant.subagent:
-            self._transcripts.keep(task, journal.transcript)
+            await journal.finish(result, keep_transcript)
 
     async def _attempt(self, task: Task, journal: RunJournal) -> Outcome | Wait:
         result: Outcome | Wait

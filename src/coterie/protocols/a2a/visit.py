@@ -22,6 +22,7 @@ from coterie.protocols.a2a.peers import locate
 from coterie.protocols.a2a.remote import Refused, Remote, Unconfirmed, connect
 from coterie.queries.a2a import MAX_HOPS, hops_of
 from coterie.queries.board import CARD
+from coterie.store.database import Commit
 from coterie.tasks.sessions import entries_of
 from coterie.tools.web.errors import RemoteError
 
@@ -61,7 +62,9 @@ class Visit:
             why = f"This request has been passed on {MAX_HOPS} times, which is the limit."
             return Outcome(Ending.LIMIT, error=f"{why} Answer it without a peer.")
         # A card's notes are the results that it waited for. Other notes stay at home.
-        self._ledger = Ledger(entries, with_notes=task.kind == CARD)
+        book = self._ledger = Ledger(entries, with_notes=task.kind == CARD)
+        if not (book.unsent or book.letter or book.remote_id):  # The last run ended too soon.
+            return self._answered()
         try:
             # Asked first, so that nobody is contacted without leave.
             if self._starts_anew and (stopped := await self._consent()):
@@ -83,10 +86,8 @@ class Visit:
             raise self._unknown()
         if book.letter or self._starts_anew:
             reply = await self._send(remote, book.letter or self._letter())
-        elif book.remote_id:
-            reply = await remote.get(book.remote_id)
         else:
-            return Outcome(Ending.ANSWERED, self._journal.progress.last_text, tainted=True)
+            reply = await remote.get(book.remote_id)
         self._set_silent_since("")
         may_steer = remote.repeatable
         while True:
@@ -136,12 +137,16 @@ class Visit:
         text = self._core.settings.secrets.redact("\n\n".join([text, *map(_shown, files)]).strip())
         if not text:
             return Outcome(Ending.EMPTY, error=f"{self._peer.name} finished with no answer.")
-        self._record(Assistant(text), ledger.finished())
         stored = tuple([await self._journal.store(file) for file in files])
-        await self._core.db.write(lambda tx: forget_remote(tx, task, remote_id), durable=False)
+        self._record(Assistant(text), ledger.finished(stored))
+        await self._core.db.write(lambda tx: forget_remote(tx, task, remote_id), Commit.AFTERWARDS)
         if self._ledger.unsent:
             return await self._consent() or self._letter()
-        return Outcome(Ending.ANSWERED, text, tainted=True, files=stored)
+        return self._answered()
+
+    def _answered(self) -> Outcome:
+        text = self._journal.progress.last_text
+        return Outcome(Ending.ANSWERED, text, tainted=True, files=self._ledger.files)
 
     async def _pass_on(self, question: str, text: str) -> Letter | Outcome | Wait:
         task, journal = self._task, self._journal

@@ -26,7 +26,7 @@ from coterie.store.feed import News
 from coterie.system.lazy import preload
 from coterie.tasks.engine import settles
 from coterie.tasks.opening import task_id_for
-from coterie.tasks.rows import find_task
+from coterie.tasks.rows import find_task, outcome_of
 from coterie.threads.messages import find_post, post_id_for
 from coterie.threads.threads import get_thread
 from coterie.tools.schemas import validator_for
@@ -97,11 +97,7 @@ class Exchanges:
     async def result(self, exchange: Exchange) -> Result:
         if (task_id := exchange.task_id) is None:
             return Result(Outcome(Ending.ANSWERED, exchange.reply or ""), Spent())
-        task = await self._core.engine.settled(task_id)
-        assert task.outcome
-        return Result(
-            task.outcome, await self._core.db.read(partial(spent_on_request, root_id=task_id))
-        )
+        return await self._core.engine.once_settled(task_id, partial(_result, task_id))
 
     async def follow(self, exchange: Exchange) -> AsyncGenerator[str | Result, None]:
         """The text to stream, and then the result."""
@@ -162,10 +158,8 @@ def _tell(narration: Narration, news: News) -> bool:
 
 
 def _result(task_id: str, db: Reader) -> Result | None:
-    outcome = db.value("SELECT outcome FROM tasks WHERE id = ?", task_id)
-    if outcome is None:
-        return None
-    return Result(msgspec.json.decode(outcome, type=Outcome), spent_on_request(db, task_id))
+    outcome = outcome_of(db, task_id)
+    return Result(outcome, spent_on_request(db, task_id)) if outcome else None
 
 
 def _address_of(caller: Caller, response_id: str, agent: str, db: Reader) -> str:

@@ -1,7 +1,7 @@
 """The routes under /v1."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import aclosing
 from typing import Any
 
@@ -10,6 +10,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
 from sse_starlette import EventSourceResponse
 from starlette.requests import ClientDisconnect
+from starlette.types import Receive, Scope, Send
 
 from coterie.actions.core import Core
 from coterie.domain.callers import caller_of, for_tokens
@@ -42,8 +43,12 @@ Render = Callable[[AsyncIterator[str | Result]], AsyncGenerator[bytes, None]]
 class PlainRoute(APIRoute):
     """In the OpenAPI document, but called with the request alone, at no cost of FastAPI's."""
 
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        return self.endpoint
+    async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["method"] not in (self.methods or ()):
+            return await super().handle(scope, receive, send)
+        response = await self.endpoint(Request(scope, receive))
+        await response(scope, receive, send)
+        return None
 
 
 def router(core: Core) -> APIRouter:

@@ -10,7 +10,7 @@ import asyncpg
 
 from coterie.domain.clock import Clock
 from coterie.domain.errors import Invalid
-from coterie.store.database import Reader, Row, T, Tx
+from coterie.store.database import Commit, Reader, Row, T, Tx
 from coterie.store.migrate import migrate
 from coterie.store.postgres import locks
 from coterie.store.postgres.bridge import drive, fetch, wait
@@ -58,8 +58,8 @@ class PostgresDatabase:
             raise
         return db
 
-    def write(self, change: Callable[[Tx], T], *, durable: bool = True) -> Awaitable[T]:
-        """Always durable: a result that came early would keep other processes waiting."""
+    def write(self, change: Callable[[Tx], T], commit: Commit = Commit.NOW) -> Awaitable[T]:
+        """Always commits now: an open transaction would keep other processes waiting."""
         return self.writer.write(change)
 
     async def read(self, view: Callable[[Reader], T]) -> T:
