@@ -10,8 +10,9 @@ from coterie.actions.board import NewCard, comment, create_card
 from coterie.actions.card_edits import CardEdit, edit_card
 from coterie.app import doctor
 from coterie.config.edit import Secret, Set, edit
-from coterie.domain.tasks import Reason
+from coterie.domain.tasks import Outcome, Reason
 from coterie.protocols.a2a.remote import Remote
+from coterie.protocols.a2a.visit import Visit
 from coterie.queries.a2a import MAX_HOPS
 from coterie.tasks.rows import select_tasks
 from tests.fakes.a2a_agent import remote_agent
@@ -350,3 +351,32 @@ async def test_a_stop_during_the_send_still_cancels(start):
         await eventually(lambda: not home.app.worker.running)
         go_on.set()
         await eventually(lambda: agent.cancelled)
+
+
+async def test_a_run_lost_just_after_the_answer_keeps_its_files_and_needs_no_peer(
+    start, monkeypatch
+):
+    async def script(text, updater):
+        chart = a2a.Part(raw=b"PNG", filename="chart.png", media_type="image/png")
+        await updater.add_artifact([a2a.Part(text="42"), chart])
+        await updater.complete()
+
+    async def until_answered(visit):
+        result = await run(visit)
+        if isinstance(result, Outcome):
+            await visit._journal.sync()
+            answered.set()
+            await asyncio.Event().wait()
+        return result
+
+    run, answered = Visit.run, asyncio.Event()
+    with monkeypatch.context() as patch:
+        patch.setattr(Visit, "run", until_answered)
+        async with remote_agent(script) as agent:
+            home = await start(a2a={"peers": {"lab": {"url": agent.url}}})
+            card = await create_card(home.core, NewCard(title="Count", assignee="lab"))
+            await answered.wait()
+            await home.stop()
+    await home.start()
+    outcome = (await home.settled(card.id)).outcome
+    assert outcome.text.startswith("42") and [file.name for file in outcome.files] == ["chart.png"]
