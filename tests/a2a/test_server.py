@@ -213,6 +213,32 @@ async def test_revoking_a_token_ends_its_stream(start, visit):
     assert assembled([each async for each in stream]) == []
 
 
+async def test_a_revoked_tokens_webhook_hears_nothing_once_the_name_is_used_again(start, visit):
+    gate, heard = Gate(), {"/leaked": [], "/new": []}
+
+    async def hook(request):
+        heard[request.path].append(await request.text())
+        return web.Response()
+
+    async def nothing_is_owed():
+        sql = "SELECT 1 FROM a2a_webhooks WHERE due_at IS NOT NULL"
+        return not await team.core.db.read(lambda db: db.row(sql))
+
+    team = await start(lambda seen: Reply("Private", hold=gate), network=LOOPBACK)
+    async with serving(dict.fromkeys(heard, hook)) as site:
+        leaked = {"url": site.url("/leaked")}
+        guest = await visit(team)
+        task = await guest.send("Go", return_immediately=True, task_push_notification_config=leaked)
+        await eventually(nothing_is_owed)
+        await team.core.db.write(lambda tx: revoke_token(tx, "guest"))
+        new = a2a.TaskPushNotificationConfig(task_id=task.id, url=site.url("/new"))
+        await (await visit(team)).client.create_task_push_notification_config(new)
+        gate.release()
+        await eventually(lambda: "Private" in "".join(heard["/new"]))
+        await eventually(nothing_is_owed)
+    assert heard["/leaked"] and "Private" not in "".join(heard["/leaked"])
+
+
 @pytest.mark.parametrize("version", ["1.0", "0.3"])
 async def test_a_push_outlasts_an_outage_and_a_restart(start, visit, version):
     heard, up, clock = [], False, FakeClock()

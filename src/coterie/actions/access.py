@@ -8,6 +8,7 @@ from coterie.actions.assignments import teammate
 from coterie.domain.errors import Conflict, Invalid, NotFound
 from coterie.domain.names import suggest
 from coterie.domain.settings import Config
+from coterie.domain.tasks import PEER
 from coterie.queries.access import digest_of, tokens
 from coterie.store.database import Tx, to_json
 
@@ -35,6 +36,11 @@ def revoke_token(tx: Tx, name: str) -> None:
     if not tx.row("DELETE FROM tokens WHERE name = ? RETURNING name", name):
         known = [token.name for token in tokens(tx)]
         raise NotFound(f"There is no token '{name}'. {suggest(name, known)}")
+    # Whoever held it chose these addresses, and a new token of this name would wake them.
+    tx.execute(
+        "DELETE FROM a2a_webhooks WHERE task_id IN (SELECT id FROM a2a_tasks WHERE caller = ?)",
+        PEER + name,
+    )
 
 
 def log_in(tx: Tx, code: str, digest: str) -> bool:
