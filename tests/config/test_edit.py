@@ -85,6 +85,16 @@ async def test_a_refused_edit_writes_nothing(live, home, change, error):
     assert {path.name for path in home.root.iterdir()} == {"config.yaml", "run"}
 
 
+async def test_a_refusal_names_a_line_only_for_a_mistake_that_is_in_the_file(live, home):
+    current = live(TEXT)
+    home.config.write_text(TEXT.replace("max_turns: 3", "max_turns: many"))
+    with pytest.raises(ConfigError) as refused:
+        await edit(current, Set((*LEAD, "permission"), "root"))
+    edited, saved = str(refused.value).splitlines()
+    assert edited.startswith("agents.lead.permission: ")
+    assert saved.startswith(f"{home.config}:12: agents.ops.max_turns: ")
+
+
 async def test_an_edit_does_not_spread_through_an_anchor(live):
     current = live("agents:\n  a: &base {model: demo/x}\n  b: *base\n")
     for name in "ab":

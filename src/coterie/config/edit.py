@@ -3,7 +3,7 @@
 import asyncio
 import io
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from coterie.config.disk import MAX_BYTES, read_text, write_text
 from coterie.config.home import locked
 from coterie.config.live import LiveSettings
 from coterie.config.load import Loaded, load
+from coterie.config.mistakes import ConfigError, Mistake
 from coterie.config.secrets import VARIABLE
 from coterie.domain.errors import Conflict, Invalid, NotFound, Unavailable
 
@@ -111,7 +112,22 @@ class _Draft:
         return self.files[path] if path in self.files else read_text(path) or ""
 
     def load(self) -> Loaded:
-        return load(self.home, self.settings.environ, self.settings.known, self.read)
+        try:
+            return load(self.home, self.settings.environ, self.settings.known, self.read)
+        except ConfigError as error:
+            # The draft's lines are never written, so only a mistake that is on disk has a place.
+            saved = {(old.file, old.key, old.message): old for old in self._saved_mistakes()}
+            raise ConfigError(
+                saved.get((new.file, new.key, new.message), replace(new, saved=False))
+                for new in error.mistakes
+            ) from None
+
+    def _saved_mistakes(self) -> Sequence[Mistake]:
+        try:
+            load(self.home, self.settings.environ, self.settings.known)
+        except ConfigError as error:
+            return error.mistakes
+        return ()
 
     def apply(self, change: Change) -> None:
         if isinstance(change, Secret):

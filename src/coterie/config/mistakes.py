@@ -15,11 +15,12 @@ class Mistake:
     line: int | None
     message: str
     key: KeyPath = ()
+    saved: bool = True  # False for a mistake in an edit, which no file holds.
 
     def __str__(self) -> str:
         place = f"{self.file}:{self.line}" if self.line else str(self.file)
         key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in self.key)
-        return ": ".join(filter(None, (place, key.removeprefix("."), self.message)))
+        return ": ".join(filter(None, (place * self.saved, key.removeprefix("."), self.message)))
 
 
 class ConfigError(Invalid):
