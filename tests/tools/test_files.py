@@ -178,6 +178,18 @@ async def test_an_approval_shows_the_diff(tmp_path):
     assert (await use(seat, "write_file", path="g", content="hi")).preview.endswith("\n+hi")
 
 
+async def test_an_approval_for_a_large_file_shows_the_call_without_reading_it(
+    tmp_path, monkeypatch
+):
+    seat = make_seat(tmp_path, "ask")
+    put(seat.workspace / "f", "a\n" + "line\n" * 100_000 + "a\n")
+    monkeypatch.delattr(editing, "load")
+    edit = await use(seat, "edit_file", path="f", old="a", new="b\nc", all=True)
+    assert edit.preview.endswith("/f\n@@ every match @@\n-a\n+b\n+c")
+    write = await use(seat, "write_file", path="f", content="short")
+    assert write.preview.endswith("/f\n@@ all 500,004 bytes of the file are replaced @@\n+short")
+
+
 LINES = st.lists(st.sampled_from("abc"), max_size=25)
 
 

@@ -10,7 +10,8 @@ from coterie.tools.files.disk import open_file
 MAX_BYTES = 32 << 20
 _BOM = "\ufeff"
 _LINE_END = r"(?:\r\n|(?<!\r)\n)"  # Never half of a CRLF, which would count as a second match.
-_MAX_COMPARED_LINES = 1_000  # difflib's time grows with the square of this.
+MAX_COMPARED_BYTES = 256 << 10  # An approval's diff is made on the event loop.
+_MAX_COMPARED_LINES = 500  # difflib's time grows with the square of this.
 
 
 def load(path: Path) -> str:
@@ -80,6 +81,18 @@ def diff(path: Path, before: str, after: str) -> str:
             if kind != "equal":
                 lines += ("+" + line for line in new[b:b_end])
     return encoded("\n".join(lines)).decode(errors="replace")
+
+
+def uncompared(path: Path, what: str, old: str, new: str) -> str:
+    """In place of a diff, all that the call itself gives."""
+    lines = [f"--- {path}", f"+++ {path}", f"@@ {what} @@"]
+    lines += (sign + line for sign, text in (("-", old), ("+", new)) for line in text.splitlines())
+    return encoded("\n".join(lines)).decode(errors="replace")
+
+
+def is_too_large_to_compare(path: Path) -> bool:
+    """A file over `MAX_BYTES` is left to `load`, which refuses it."""
+    return path.is_file() and MAX_COMPARED_BYTES < path.stat().st_size <= MAX_BYTES
 
 
 def _common(old: list[str], new: list[str]) -> int:

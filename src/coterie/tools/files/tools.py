@@ -43,21 +43,24 @@ class FileTools:
         return intent_for(call, "glob", Risk.READ, _split_glob(pattern, path)[0])
 
     def _writing(self, call: Call, path: str, content: str) -> Intent:
-        def versions(target: Path) -> tuple[str, str]:
+        def diff(target: Path) -> str:
+            if editing.is_too_large_to_compare(target):
+                what = f"all {target.stat().st_size:,} bytes of the file are replaced"
+                return editing.uncompared(target, what, "", content)
             before = editing.load_or_empty(target)
-            return before, editing.rewritten(before, content)
+            return editing.diff(target, before, editing.rewritten(before, content))
 
-        return _with_diff(intent_for(call, "write_file", Risk.WRITE, path), call, versions)
+        return _with_diff(intent_for(call, "write_file", Risk.WRITE, path), call, diff)
 
     def _editing(self, call: Call, path: str, old: str, new: str, all: bool) -> Intent:
-        def versions(target: Path) -> tuple[str, str]:
+        def diff(target: Path) -> str:
             # Whether `old` is found must not tell the model about a file that it may not read.
-            if not places_of(call.seat).readable(target):
-                return old, new
+            if not places_of(call.seat).readable(target) or editing.is_too_large_to_compare(target):
+                return editing.uncompared(target, "every match" if all else "one match", old, new)
             before = editing.load(target)
-            return before, editing.edited(before, old, new, all)[0]
+            return editing.diff(target, before, editing.edited(before, old, new, all)[0])
 
-        return _with_diff(intent_for(call, "edit_file", Risk.WRITE, path), call, versions)
+        return _with_diff(intent_for(call, "edit_file", Risk.WRITE, path), call, diff)
 
     @tool(Risk.READ, _reading)
     async def read_file(
@@ -127,13 +130,13 @@ def intent_for(call: Call, name: str, risk: Risk, path: str) -> Intent:
     return Intent(tool=name, risk=risk, paths=(target,), preview=f"{name} {target}")
 
 
-def _with_diff(intent: Intent, call: Call, versions: Callable[[Path], tuple[str, str]]) -> Intent:
+def _with_diff(intent: Intent, call: Call, diff: Callable[[Path], str]) -> Intent:
     """The diff is made only if someone will be asked."""
     if not isinstance(judge(intent, call), Approval):
         return intent
     (path,) = intent.paths
     with explained(path):
-        return replace(intent, preview=editing.diff(path, *versions(path)))
+        return replace(intent, preview=diff(path))
 
 
 def cleared(intent: Intent, call: Call) -> Path:
