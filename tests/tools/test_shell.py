@@ -11,7 +11,7 @@ import sys
 import threading
 import time
 import zipfile
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -29,6 +29,7 @@ from coterie.domain.tools import ToolError
 from coterie.tools import worktrees
 from coterie.tools.sandbox.wrapping import hiding_secrets, sandbox_problem
 from coterie.tools.shell import attendance, commands, process, proxy
+from coterie.tools.shell.channel import Channel
 from coterie.tools.shell.environment import Scratch, scrubbed
 from coterie.tools.shell.upkeep import finish_interrupted_checks
 from coterie.tools.web.guard import AddressGuard
@@ -38,6 +39,7 @@ from tests.support.seats import make_call, make_seat
 from tests.support.team import running as a_running_team
 
 PYTHON = os.path.realpath(sys.executable)
+MANY_MOUNTS = " ".join(f"--ro-bind /usr /{n}" for n in range(200))
 
 
 @pytest.fixture(autouse=True)
@@ -586,6 +588,96 @@ async def test_kill_9_while_the_sandbox_is_being_built_leaves_no_process(tmp_pat
     assert server.returncode == -signal.SIGKILL
     attendant = Path(f"/proc/{int(server.stdout)}/cwd")
     await until(lambda: not mentioning(marker) and not attendant.exists())
+
+
+def kill_9_with_the_helpers(*_):
+    """As `pkill -9 -f coterie` does, whose pattern fits the attendant's path."""
+    (attendant,) = attendants(os.getpid())
+    for each in (*attendants(attendant), attendant, os.getpid()):
+        os.kill(each, signal.SIGKILL)
+
+
+@pytest.mark.parametrize("moment", ["before it starts", "while it mounts"])
+async def test_kill_9_of_the_helpers_too_leaves_no_process(tmp_path, moment):
+    marker = f"21.{os.getpid()}"
+    early = "attendance.Attendance.started = kill_9_with_the_helpers"
+    late = (
+        "attendance.Attendance.release = lambda self, release=attendance.Attendance.release: "
+        "kill_9_with_the_helpers(release(self))"
+    )
+    # A slow bubblewrap holds each moment open.
+    slow = "sleep 0.5" if moment == "before it starts" else f'set -- {MANY_MOUNTS} "$@"'
+    script = f'#!/bin/bash\n{slow}\nexec {shutil.which("bwrap")} "$@"\n'
+    put(tmp_path / "bin/bwrap", script).chmod(0o755)
+    code = (
+        "from tests.tools.test_shell import *; "
+        f"seat = make_seat(Path({str(tmp_path)!r})); asyncio.run(sh(seat, 'true')); "
+        f"{early if moment == 'before it starts' else late}; "
+        f"asyncio.run(sh(seat, 'sleep {marker}'))"
+    )
+    env = os.environ | {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}"}
+    server = subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parents[2], env=env)
+    assert server.returncode == -signal.SIGKILL
+    try:
+        async with asyncio.timeout(10):
+            await until(lambda: not mentioning(marker))
+    finally:
+        for cmdline in mentioning(marker):
+            os.kill(int(cmdline.parent.name), signal.SIGKILL)
+
+
+async def test_a_suspended_attendant_holds_up_no_command(tmp_path):
+    seat = make_seat(tmp_path)
+    await sh(seat, "true")
+    (attendant,) = attendants(os.getpid())
+    os.kill(attendant, signal.SIGSTOP)
+    try:
+        assert (await sh(seat, "echo ran", timeout=10)).text == "ran"
+    finally:
+        os.kill(attendant, signal.SIGCONT)
+
+
+async def test_a_process_that_took_a_dead_sandboxs_id_is_left_alone():
+    with subprocess.Popen(["sleep", "60"]) as bystander, closing(Channel()) as channel:
+        info, told = socket.socketpair()
+        with info, told, channel.far:
+            attendance._request(0, [channel.far.fileno(), info.fileno()])
+            told.send(json.dumps({"child-pid": bystander.pid, "mnt-namespace": 1}).encode())
+        channel._near.shutdown(socket.SHUT_WR)
+        with suppress(ConnectionError):
+            while True:
+                await channel.receive_socket()
+        bystander.terminate()
+    assert bystander.returncode == -signal.SIGTERM
+
+
+def test_the_proxy_works_with_a_python_that_needs_its_library_path(tmp_path, site):
+    script = f'#!/bin/sh\n[ "$LD_LIBRARY_PATH" ] && exec {PYTHON} "$@"\n'
+    (python := put(tmp_path / "python", script)).chmod(0o755)
+    code = (
+        f"from tests.tools.test_shell import *; sys.executable = {str(python)!r}; "
+        f"network = NetworkSettings(allow_private=({site.address!r},)); "
+        f"seat = make_seat(Path({str(tmp_path)!r}), network=network); "
+        f"print(asyncio.run(sh(seat, 'curl -s http://{site.address}/page')).text)"
+    )
+    env = {"LD_LIBRARY_PATH": str(tmp_path), **os.environ}
+    argv, root = [sys.executable, "-c", code], Path(__file__).parents[2]
+    assert subprocess.check_output(argv, cwd=root, env=env) == b"from the site\n"
+
+
+async def test_a_sandbox_that_never_started_is_not_said_to_lack_a_network(tmp_path, monkeypatch):
+    seat = make_seat(tmp_path)
+    assert not sandbox_problem()
+    refused = [shutil.which("bwrap"), "--no-such-option", "--"]
+    monkeypatch.setattr(commands, "wrapper", lambda *_: refused)
+    for _ in range(20):
+        result = await sh(seat, "true")
+        assert "--no-such-option" in result.text and "network" not in result.text
+
+
+async def test_a_command_holds_only_its_three_streams(tmp_path):
+    result = await sh(make_seat(tmp_path), "ls /proc/$$/fd; readlink /proc/$$/fd/0; echo $0")
+    assert result.text == f"0\n1\n2\n/dev/null\n{shutil.which('bash')}"
 
 
 async def test_a_killed_attendant_is_replaced(tmp_path, site):

@@ -1,45 +1,65 @@
 """Coterie's side of `attendant.py`."""
 
 import os
+import signal
 import socket
 import subprocess
 import sys
 import weakref
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 from coterie.domain.tools import ToolError
 from coterie.tools.shell.channel import Channel
 
+# `--die-with-parent` takes hold only once the sandbox is built, and `--block-fd` lets the command
+# go when Coterie dies. Here the answer fails if Coterie has died by then, and nothing runs.
+_GATE = ("/bin/sh", "-c", 'read _ && echo >&0 && exec "$@" </dev/null', "sh")
+
 
 class Attendance:
-    """One sandbox. Start bubblewrap with `options` and `descriptors`, and the command waits for
+    """One sandbox. Start `argv` with `descriptors` and `stdin`, and the command waits for
     `release`. With a `port`, a socket that listens on it inside arrives on the channel.
     """
 
     def __init__(self, channel: Channel, port: int) -> None:
-        self._near, self._far = socket.socketpair()
+        self._info, self._told = socket.socketpair()
         self._gate, self._gate_far = socket.socketpair()
-        self.descriptors = [self._far.fileno(), self._gate_far.fileno()]
-        self.options = ["--info-fd", str(self.descriptors[0])]
-        self.options += ["--block-fd", str(self.descriptors[1])]
+        self.descriptors = [self._told.fileno(), self._info.fileno()]
+        self.stdin = self._gate_far.fileno()
         try:
-            _request(port, [channel.far.fileno(), self._near.fileno()])
+            _request(port, [channel.far.fileno(), self._info.fileno()])
         except OSError as error:
             self.close()
             raise ToolError(f"The sandbox could not be prepared: {error}.") from None
 
+    def argv(self, wrapper: Sequence[str], command: Sequence[str]) -> list[str]:
+        # bubblewrap holds the reading end too: a failed write would leave its child stuck for ever.
+        told, info = map(str, self.descriptors)
+        return [wrapper[0], "--info-fd", told, "--sync-fd", info, *wrapper[1:], *_GATE, *command]
+
     def started(self) -> None:
-        self._far.close()
-        self._gate_far.close()
+        for end in (self._info, self._told, self._gate_far):
+            end.close()
 
     def release(self) -> None:
-        self._gate.close()
+        with suppress(OSError):
+            self._gate.send(b"\n")
+
+    def withhold(self) -> None:
+        """A command that has not begun never will."""
+        self._gate.shutdown(socket.SHUT_RDWR)
+
+    def began(self) -> bool:
+        with suppress(OSError):
+            return bool(self._gate.recv(1, socket.MSG_DONTWAIT))
+        return False
 
     def close(self) -> None:
         self.started()
-        self.release()
-        self._near.close()
+        self._gate.close()
 
 
 class _Attendant:
@@ -48,17 +68,18 @@ class _Attendant:
         self.requests.setblocking(False)
         script = Path(__file__).with_name("attendant.py").absolute()
         with far:
-            child = subprocess.Popen(
+            self.process = subprocess.Popen(
                 [sys.executable, "-IS", script, str(far.fileno())],
                 cwd=os.sep,
-                env={},
+                # Some builds of Python do not start without this.
+                env={name: os.environ[name] for name in os.environ.keys() & {"LD_LIBRARY_PATH"}},
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 pass_fds=[far.fileno()],
                 start_new_session=True,
             )
-        weakref.finalize(self, _dismiss, self.requests, child)
+        weakref.finalize(self, _dismiss, self.requests, self.process)
 
 
 @cache
@@ -74,8 +95,9 @@ def _dismiss(requests: socket.socket, child: "subprocess.Popen[bytes]") -> None:
 
 
 def _request(port: int, descriptors: list[int]) -> None:
+    _attendant().process.send_signal(signal.SIGCONT)  # Suspended, it would hold up every command.
     try:
         socket.send_fds(_attendant().requests, [b"%d" % port], descriptors)
-    except OSError:  # Someone has killed or stopped it.
+    except ConnectionError:  # Someone has killed it.
         _attendant.cache_clear()
         socket.send_fds(_attendant().requests, [b"%d" % port], descriptors)

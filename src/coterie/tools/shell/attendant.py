@@ -17,6 +17,10 @@ from contextlib import suppress
 _NS_GET_USERNS = 0xB701
 _IP_FREEBIND = 15
 _SYS_PIDFD_SEND_SIGNAL = 424  # Some builds of Python lack `signal.pidfd_send_signal`.
+_KEPT_OUT = (
+    "Coterie may not enter the sandbox's network. The owner should check that bubblewrap is not "
+    "setuid, and that no security policy denies Coterie `setns`"
+)
 
 
 def join_network(libc: ctypes.CDLL, process: int) -> None:
@@ -24,7 +28,7 @@ def join_network(libc: ctypes.CDLL, process: int) -> None:
     # Its owner gives the right to join. This fails for root without a user namespace, harmlessly.
     libc.setns(fcntl.ioctl(network, _NS_GET_USERNS), 0)
     if libc.setns(network, 0):
-        raise OSError(os.strerror(ctypes.get_errno()))
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
 
 def listening(port: int) -> socket.socket:
@@ -40,24 +44,34 @@ def hand_over(channel: socket.socket, given: socket.socket) -> None:
         socket.send_fds(channel, [b"."], [given.fileno()])
 
 
-def attend(libc: ctypes.CDLL, port: int, channel: socket.socket, info: int) -> None:
+def first_process(info: int) -> int:
+    """A descriptor for the sandbox's first process. Its id is another's if it ended long ago."""
     with open(info, "rb") as file:
-        process = os.open(f"/proc/{json.load(file)['child-pid']}", os.O_RDONLY)
+        told = json.load(file)
+    process = os.open(f"/proc/{told['child-pid']}", os.O_RDONLY)
+    if os.stat("ns/mnt", dir_fd=process).st_ino != told["mnt-namespace"]:
+        raise ProcessLookupError("the sandbox has ended")
+    return process
+
+
+def attend(libc: ctypes.CDLL, port: int, channel: socket.socket, info: int) -> None:
+    process = -1
     try:
-        if port:
-            try:
+        try:
+            process = first_process(info)
+            if port:
                 join_network(libc, process)
                 hand_over(channel, listening(port))
-            except OSError as error:
-                channel.send(str(error).encode())
-                channel.shutdown(socket.SHUT_WR)
+        except OSError as error:
+            channel.send((_KEPT_OUT if isinstance(error, PermissionError) else str(error)).encode())
+            channel.shutdown(socket.SHUT_WR)
         while family := channel.recv(1):
             try:
                 hand_over(channel, socket.socket(family[0]))
             except OSError as error:
                 channel.send(str(error).encode())
     finally:
-        # `--die-with-parent` takes hold only once the sandbox has been built.
+        # A sandbox that is still being built outlives bubblewrap's own process.
         libc.syscall(_SYS_PIDFD_SEND_SIGNAL, process, signal.SIGKILL, None, 0)
 
 

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from contextlib import AsyncExitStack, ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
+from subprocess import DEVNULL
 
 from coterie.domain.settings import Permission
 from coterie.domain.tools import Call, Seat, ToolError
@@ -74,22 +75,23 @@ async def run_sandboxed(call: Call, command: str, seconds: float = DEFAULT_SECON
             env |= proxy_variables(port, proxy_loopback)
         inside = channel.connect_inside if own_network and proxy_loopback else None
         proxy = Proxy(call, wide, inside)
-        program, *arguments = *wrapper(layout, port), *_shell(command)
         with channel.far:
             if MACOS:
-                argv = [*script("supervisor.py", channel), program, *arguments]
+                argv = [*script("supervisor.py", channel), *wrapper(layout, port), *_shell(command)]
                 process = _start(argv, seat, env, [channel.far.fileno()])
             else:
                 attendance = stack.enter_context(closing(Attendance(channel, port * own_network)))
-                argv = [program, *attendance.options, *arguments]
-                process = _start(argv, seat, env, attendance.descriptors)
+                argv = attendance.argv(wrapper(layout), _shell(command))
+                process = _start(argv, seat, env, attendance.descriptors, attendance.stdin)
                 attendance.started()
+
+        offline: list[str] = []
 
         async def serve() -> None:
             try:
                 listening = listener or await channel.receive_socket()
             except OSError as error:
-                notes.append(f"The command had no network, since the proxy did not start: {error}.")
+                offline.append(f"The command had no network, as its proxy did not start: {error}.")
                 return
             finally:
                 if not MACOS:
@@ -100,10 +102,13 @@ async def run_sandboxed(call: Call, command: str, seconds: float = DEFAULT_SECON
         def stop() -> None:
             channel.hang_up()
             if not MACOS:
+                attendance.withhold()
                 process.kill()
 
         async with in_background([serve()]):
             code, stopped = await process.finish(seconds, stop)
+        if offline and attendance.began():
+            notes += offline
     output = process.output()
     if code and ("Read-only file system" in output or "Device or resource busy" in output):
         notes.append("The sandbox protects that path. `unsandboxed` asks for leave to change it.")
@@ -136,9 +141,11 @@ def _loopback_listener() -> socket.socket:
     return listener
 
 
-def _start(argv: list[str], seat: Seat, env: dict[str, str], passed: Sequence[int]) -> Process:
+def _start(
+    argv: list[str], seat: Seat, env: dict[str, str], passed: Sequence[int], stdin: int = DEVNULL
+) -> Process:
     folder = places_of(seat).roots.paths[0]
-    return Process(argv, folder, env | {"PWD": str(folder)}, passed)
+    return Process(argv, folder, env | {"PWD": str(folder)}, passed, stdin)
 
 
 def script(name: str, channel: Channel) -> list[str]:

@@ -19,7 +19,12 @@ class Process:
     """Its output and errors arrive as one stream, in order."""
 
     def __init__(
-        self, argv: Sequence[str], folder: Path, env: Mapping[str, str], passed: Sequence[int]
+        self,
+        argv: Sequence[str],
+        folder: Path,
+        env: Mapping[str, str],
+        passed: Sequence[int],
+        stdin: int = subprocess.DEVNULL,
     ) -> None:
         self._loop = asyncio.get_running_loop()
         self._head, self._tail, self._size = bytearray(), bytearray(), 0
@@ -30,7 +35,7 @@ class Process:
                 argv,
                 cwd=folder,
                 env=env,
-                stdin=subprocess.DEVNULL,
+                stdin=stdin,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 pass_fds=passed,
