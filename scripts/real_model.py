@@ -1,12 +1,11 @@
-"""Have a real model finish a turn with a tool call, over each of the three wire formats.
+"""Have a real model answer `coterie run` with a tool call, over each of the three wire formats.
 
     .venv/bin/python scripts/real_model.py
 
-It needs llama.cpp's `llama-server` on PATH. The first run downloads and converts a 135M-parameter
-model (270 MB) into ~/.cache/coterie. So small a model proves the formats, not good behaviour.
+It needs llama.cpp's `llama-server` on PATH. The first run downloads and converts a 1.7B-parameter
+model (3.4 GB) into ~/.cache/coterie. So small a model proves the formats, not good behaviour.
 """
 
-import asyncio
 import json
 import os
 import shutil
@@ -18,39 +17,23 @@ import time
 from contextlib import contextmanager, suppress
 from http.client import HTTPConnection
 from pathlib import Path
-from types import SimpleNamespace
-
-from coterie.domain.clock import SystemClock
-from coterie.domain.entries import Assistant, ToolCall, ToolResult, User
-from coterie.domain.models import Prompt, ToolSpec
-from coterie.domain.settings import Config, ProviderSettings
-from coterie.models.router import Router
 
 HERE = Path(__file__).parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "coterie")
 WIRES = ("openai", "responses", "anthropic")
-SKIES = {"Paris": "rainy", "Tokyo": "sunny"}
-WEATHER = ToolSpec(
-    "get_weather",
-    "Get the weather in a city.",
-    {"type": "object", "properties": {"city": {"enum": list(SKIES)}}, "required": ["city"]},
-)
-SYSTEM = "Call get_weather to learn the weather, then tell the user what it said."
-
-
-class Meter:
-    def __init__(self):
-        self.tokens = 0
-
-    async def reserve(self, quote):
-        return 100
-
-    def spend(self, usage):
-        self.tokens += usage.tokens
+CITY = "Lisbon"
+# With more tools to choose from, a model this small goes round in circles.
+READER = """---
+name: reader
+description: Reads files.
+tools: read_file
+---
+Read the file once. Then answer in one plain sentence, without another tool call.
+"""
 
 
 def model_file():
-    target = CACHE / "smollm2-135m-instruct.gguf"
+    target = CACHE / "smollm2-1.7b-instruct.gguf"
     if not target.exists():
         CACHE.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory() as env:
@@ -67,7 +50,7 @@ def llama_server(program, model):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = [program, "-m", model, "--host", "127.0.0.1", "--port", str(port), "--temp", "0"]
-    command += ["-c", "2048", "-t", "1", "-np", "1"]
+    command += ["-c", "4096", "-np", "1"]
     command += ["--jinja", "--chat-template-file", HERE / "real_model.jinja"]
     log = CACHE / "llama-server.log"
     with log.open("w") as out, subprocess.Popen(command, stdout=out, stderr=out) as server:
@@ -90,51 +73,44 @@ def healthy(port):
     return False
 
 
-async def turn(router, wire):
-    """Passes if the model calls the tool, and then answers with what only the tool knew."""
-    # One worked example, without which a model this small never calls a tool.
-    example = ToolCall("call_example", "get_weather", '{"city": "Tokyo"}')
-    messages = [
-        User("What is the weather in Tokyo?"),
-        Assistant(calls=(example,)),
-        ToolResult(example.id, "It is sunny in Tokyo."),
-        Assistant("It is sunny in Tokyo."),
-        User("What is the weather in Paris?"),
-    ]
-    meter, calls = Meter(), []
-    for _ in range(3):
-        prompt = Prompt(system=SYSTEM, messages=messages, tools=[WEATHER])
-        reply = await router.complete([f"{wire}/smollm2"], prompt, meter, lambda delta: None)
-        if not reply.calls:
-            break
-        messages.append(reply)
-        for call in reply.calls:
-            city = json.loads(call.arguments)["city"]
-            calls.append(f"{call.name}({city})")
-            messages.append(ToolResult(call.id, f"It is {SKIES[city]} in {city}."))
-    passed = "get_weather(Paris)" in calls and SKIES["Paris"] in reply.text
-    verdict = "ok" if passed else "FAILED"
-    print(f"{wire:<10} {verdict}: {calls} -> {reply.text!r} ({meter.tokens} tokens)")
+def turn(url, wire, folder):
+    """Passes if the answer holds what only the file knew."""
+    home, workspace = folder / "home", folder / "work"
+    home.mkdir()
+    (workspace / ".coterie/agents").mkdir(parents=True)
+    (workspace / ".coterie/agents/reader.md").write_text(READER)
+    (workspace / "note.txt").write_text(f"The meeting is in {CITY}.\n")
+    provider = {"type": wire, "base_url": url, "models": {"smollm2": {"max_output": 200}}}
+    config = {
+        "providers": {"local": provider},
+        "agents": {"lead": {"model": "local/smollm2", "permission": "read-only", "max_turns": 5}},
+        "search": {"provider": "searxng", "base_url": url},  # Nothing leaves this machine.
+    }
+    (home / "config.yaml").write_text(json.dumps(config))
+    question = "Use the read_file tool on note.txt, then tell me where the meeting is."
+    done = subprocess.run(
+        [sys.executable, "-m", "coterie", "run", "--agent", "reader", question],
+        cwd=workspace,
+        env={"PATH": os.environ["PATH"], "HOME": str(folder), "COTERIE_HOME": str(home)},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        text=True,
+    )
+    passed = done.returncode == 0 and CITY in done.stdout
+    print(f"{wire:<10} {'ok' if passed else 'FAILED'}: {done.stdout.strip()!r}", flush=True)
     return passed
-
-
-async def check(url):
-    providers = {wire: ProviderSettings(type=wire, base_url=url) for wire in WIRES}
-    no_secrets = SimpleNamespace(get=lambda name: None, redact=lambda text: text)
-    settings = SimpleNamespace(config=Config(providers=providers), secrets=no_secrets)
-    router = Router(settings, SystemClock())
-    try:
-        return all([await turn(router, wire) for wire in WIRES])
-    finally:
-        await router.close()
 
 
 def main():
     program = shutil.which("llama-server") or sys.exit(
         "Install llama.cpp: no llama-server on PATH."
     )
+    passed = []
     with llama_server(program, model_file()) as url:
-        sys.exit(0 if asyncio.run(check(url)) else 1)
+        for wire in WIRES:
+            with tempfile.TemporaryDirectory() as folder:
+                passed.append(turn(url, wire, Path(folder)))
+    sys.exit(0 if all(passed) else 1)
 
 
 if __name__ == "__main__":

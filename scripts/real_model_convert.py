@@ -1,4 +1,4 @@
-"""Download SmolLM2-135M-Instruct and write it as GGUF, to the path given. See real_model.py."""
+"""Download SmolLM2-1.7B-Instruct and write it as GGUF, to the path given. See real_model.py."""
 
 import json
 import sys
@@ -9,7 +9,7 @@ import numpy as np
 from huggingface_hub import snapshot_download
 from safetensors import deserialize
 
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
 
 def add_shape(writer, config):
@@ -49,8 +49,9 @@ def add_tensors(writer, config, weights):
             # llama.cpp rotates neighbouring rows, where the checkpoint rotates halves.
             split = values.reshape(count, 2, -1, values.shape[1])
             values = split.swapaxes(1, 2).reshape(values.shape)
-        values = values.astype(np.float16) if values.ndim > 1 else values
-        writer.add_tensor(names.get_name(name, try_suffixes=[".weight"]), values)
+        kind = gguf.GGMLQuantizationType["Q8_0" if values.ndim > 1 else "F32"]
+        name = names.get_name(name, try_suffixes=[".weight"])
+        writer.add_tensor(name, gguf.quantize(values, kind), raw_dtype=kind)
 
 
 def main(target):
