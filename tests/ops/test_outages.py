@@ -8,6 +8,7 @@ import sys
 import time
 from pathlib import Path
 
+import apsw
 import pytest
 
 from bench.postgres import Cluster
@@ -86,17 +87,27 @@ def test_a_full_disk(tmp_path):
     if subprocess.run([*unshare, "true"]).returncode:
         pytest.skip("user namespaces are not allowed here")
     (tmp_path / "home").mkdir()
-    script = 'mount -t tmpfs -o size=8m tmpfs "$1/home" && exec "$2" -m tests.ops.test_outages "$1"'
+    script = 'mount -t tmpfs -o size=24m none "$1/home" && exec "$2" -m tests.ops.test_outages "$1"'
     environ = {name: value for name, value in os.environ.items() if name != postgres.CLUSTER}
     argv = [*unshare, "sh", "-c", script, "sh", tmp_path, sys.executable]
     subprocess.run(argv, cwd=Path(__file__).parents[2], env=environ, check=True)
+
+
+def use_up_the_log(database):
+    """The server's log file has room of its own, which outlasts the disk's."""
+    with contextlib.closing(apsw.Connection(str(database))) as db, pytest.raises(apsw.FullError):
+        db.set_busy_timeout(10_000)
+        db.execute("CREATE TABLE ballast (data)")
+        while True:
+            db.execute("INSERT INTO ballast VALUES (zeroblob(2000))")
 
 
 def on_a_small_disk(folder):
     @contextlib.contextmanager
     def full(server):
         with contextlib.suppress(OSError):
-            (server.home / "filler").write_bytes(bytes(9 * 2**20))
+            (server.home / "filler").write_bytes(bytes(25 * 2**20))
+        use_up_the_log(server.home / "state.db")
         yield
         for arguments in (["backup"], ["run", "Hello " * 20_000]):
             failed = server.command(*arguments)
@@ -109,7 +120,7 @@ def on_a_small_disk(folder):
     with serving(folder) as server:
         server.stop()
         with contextlib.suppress(OSError):
-            (server.home / "filler").write_bytes(bytes(9 * 2**20))
+            (server.home / "filler").write_bytes(bytes(25 * 2**20))
         failed = server.command("serve", "--listen", "127.0.0.1:0")
         assert "free space" in failed.stderr and "Traceback" not in failed.stderr, failed.stderr
 
