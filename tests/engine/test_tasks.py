@@ -317,3 +317,27 @@ async def test_a_cycle_of_waits_is_refused(start):
     with pytest.raises(Conflict, match="already waits"):
         await team.core.engine.write(cycle)
     assert await team.inbox() == []
+
+
+async def test_a_commit_callback_that_breaks_holds_up_no_work(start, caplog):
+    team = await start()
+    team.core.engine.observers.append(lambda tx, task: tx.after(lambda committed: 1 / 0))
+    assert (await asyncio.wait_for(team.ask("Hi"), 10)).outcome.text == "ok"
+    assert "ZeroDivisionError" in caplog.text
+
+
+async def test_a_workspace_is_found_anew_once_a_link_leads_to_it(start, tmp_path):
+    (workspace := tmp_path / "code/shop").mkdir(parents=True)
+    (workspace / "note.txt").write_text("The note")
+
+    def script(seen):
+        if seen.messages[-1].role == "tool":
+            return seen.messages[-1].text
+        return Reply(calls=[call("read_file", path="note.txt")])
+
+    clock = FakeClock()
+    team = await start(script, clock=clock, agents={"lead": {"workspace": str(workspace)}})
+    assert "The note" in (await asyncio.wait_for(team.ask("Read"), 10)).outcome.text
+    workspace.parent.symlink_to(workspace.parent.rename(tmp_path / "elsewhere"))
+    clock.advance(1)
+    assert "The note" in (await asyncio.wait_for(team.ask("Read"), 10)).outcome.text

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import shutil
 import tempfile
+import time
 from functools import partial
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from coterie.domain.clock import SystemClock
 from coterie.domain.errors import Unavailable
 from coterie.store.database import Commit
 from coterie.store.sqlite import SqliteDatabase
+from tests.support.team import eventually
 
 
 @contextlib.asynccontextmanager
@@ -121,3 +123,16 @@ async def test_a_servers_log_is_laid_out_around_what_a_crash_left_in_it(tmp_path
     async with opened(third) as (_, outsider):
         assert stored(outsider) == list(range(50))
         assert outsider.pragma("integrity_check") == "ok"
+
+
+async def test_a_fault_as_a_lazy_commit_falls_due_leaves_no_transaction_open(tmp_path):
+    async with opened(tmp_path) as (db, outsider):
+        await db.write(lambda tx: tx.execute("PRAGMA max_page_count = 1"))
+        await db.write(partial(add, 1), Commit.AFTERWARDS)
+        await asyncio.sleep(0)
+        too_much = db.write(partial(add, 2, padding="x" * 100_000))
+        time.sleep(0.02)  # A busy loop: the first write's timer runs ahead of the writer.
+        with pytest.raises(Unavailable):
+            await too_much
+        await db.write(partial(add, 3), Commit.AFTERWARDS)
+        await eventually(lambda: stored(outsider) == [3], seconds=5)

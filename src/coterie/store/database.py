@@ -4,6 +4,7 @@ SQL is portable: `?` placeholders, integers for booleans, JSON as text. A functi
 `write` or `read` is synchronous, and acts outside the database only through `Tx.after`.
 """
 
+import logging
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from enum import Enum, auto
 from typing import Any, Protocol, TypeVar
@@ -15,6 +16,7 @@ from coterie.domain.tasks import Task
 T = TypeVar("T")
 Row = Sequence[Any]
 Run = Callable[[str, Sequence[Any]], list[Row]]
+SHUTTING_DOWN = "Coterie is shutting down. Try again once it has restarted."
 
 
 class Reader:
@@ -56,7 +58,10 @@ class Tx(Reader):
 
     def finish(self, committed: bool) -> None:
         for callback in self._callbacks:
-            callback(committed)
+            try:
+                callback(committed)
+            except Exception:  # It must stop neither the writer nor the runs that start here.
+                logging.getLogger(__name__).exception("A transaction's callback failed")
 
 
 class Commit(Enum):

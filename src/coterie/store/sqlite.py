@@ -19,7 +19,7 @@ import apsw
 
 from coterie.domain.clock import Clock
 from coterie.domain.errors import Unavailable
-from coterie.store.database import Commit, Reader, Row, Run, T, Tx
+from coterie.store.database import SHUTTING_DOWN, Commit, Reader, Row, Run, T, Tx
 from coterie.store.migrate import migrate
 
 _LOCK_WAIT_MS = 30_000
@@ -82,7 +82,7 @@ class SqliteDatabase:
 
     def write(self, change: Callable[[Tx], T], commit: Commit = Commit.NOW) -> Awaitable[T]:
         if self._closing:
-            raise Unavailable("Coterie is shutting down. Try again once it has restarted.")
+            raise Unavailable(SHUTTING_DOWN)
         future: asyncio.Future[T] = self._loop.create_future()
         write = _Write(change, future, commit)
         if not (commit is Commit.AFTERWARDS and self._apply_at_once(write)):
@@ -221,10 +221,7 @@ class SqliteDatabase:
             write.future.set_result(write.result)
 
     async def _commit_applied(self, lull: bool) -> None:
-        self._commit_due = False
-        if self._lazy_timer:
-            self._lazy_timer.cancel()
-            self._lazy_timer = None
+        self._forget_deadline()
         if not self._applied:
             return
         if lull and self._commits_are_quick:
@@ -254,8 +251,15 @@ class SqliteDatabase:
         self._commit_due = True
         self._wake.set()
 
+    def _forget_deadline(self) -> None:
+        self._commit_due = False
+        if self._lazy_timer:
+            self._lazy_timer.cancel()
+            self._lazy_timer = None
+
     def _abandon(self, batch: list[_Write], error: Exception) -> None:
         """A storage fault can undo the whole shared transaction, so all of it fails."""
+        self._forget_deadline()
         if self._writer.in_transaction:
             with contextlib.suppress(apsw.Error):
                 self._writer.execute("ROLLBACK")

@@ -118,12 +118,12 @@ class Jobs:
             place = home.worktrees / task.id
             return (await worktrees.prepare(Path(folder), place, task.id, task.spec.base)).workspace
         status = os.stat(folder)
-        return _resolved(folder, status.st_dev, status.st_ino, status.st_ctime_ns)
+        return _resolved(folder, status.st_dev, status.st_ino, int(self.core.clock.now()))
 
 
 @lru_cache(256)
-def _resolved(folder: str, *identity: int) -> Path:
-    """Worked out again only when the path leads to another folder, or that one has changed."""
+def _resolved(folder: str, device: int, inode: int, second: int) -> Path:
+    """Kept for a second at most, since a folder's own status does not show that a parent moved."""
     return real(folder)
 
 

@@ -7,7 +7,6 @@ processes, and event ids appear in order.
 import asyncio
 import contextlib
 import itertools
-import logging
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
@@ -18,7 +17,7 @@ import asyncpg
 
 from coterie.domain.clock import Clock
 from coterie.domain.errors import Unavailable
-from coterie.store.database import Row, Run, T, Tx
+from coterie.store.database import SHUTTING_DOWN, Row, Run, T, Tx
 from coterie.store.postgres.bridge import drive, fetch, wait
 from coterie.store.postgres.clock import NOW, ServerClock
 from coterie.store.postgres.connections import Server, is_fault, unavailable
@@ -49,11 +48,8 @@ class _Write:
     result: Any = None
 
     def end(self, error: Exception | None = None) -> None:
-        try:
-            if self.tx:
-                self.tx.finish(committed=error is None)
-        except Exception:
-            logging.getLogger(__name__).exception("A transaction's callback failed")
+        if self.tx:
+            self.tx.finish(committed=error is None)
         if self.future.done():
             return
         if error:
@@ -88,7 +84,7 @@ class Writer:
 
     def write(self, change: Callable[[Tx], T]) -> asyncio.Future[T]:
         if self._closing:
-            raise Unavailable("Coterie is shutting down. Try again once it has restarted.")
+            raise Unavailable(SHUTTING_DOWN)
         future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
         self._queue.append(_Write(change, future))
         self._wake.set()
