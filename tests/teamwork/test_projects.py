@@ -1,9 +1,12 @@
 import os
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from coterie.actions import agents, control, projects
+from coterie.actions.board import NewCard, create_card
+from coterie.actions.card_edits import CardEdit, edit_card
 from coterie.actions.folders import project_folder
 from coterie.actions.posting import Posting, start_thread
 from coterie.actions.records import set_recording_mode
@@ -166,3 +169,36 @@ async def test_retried_and_queued_tasks_follow_a_change_of_folders(room, tmp_pat
             assert (await room.team.until(task, "waiting")).waiting_on == "person"
     assert not list(linked.iterdir())
     assert (moved / "builder").exists() and (moved / "reviewer").exists()
+
+
+async def test_a_card_that_waited_for_another_follows_a_change_of_folders(room, tmp_path):
+    (moved := tmp_path / "moved").mkdir()
+    gate = Gate()
+
+    def script(seen):
+        if "Second" not in "".join(seen.user_texts) or seen.results:
+            return Reply("Done", hold=gate)
+        return Reply(calls=[call("write_file", path="second", content="")])
+
+    async with room(script) as room:
+        card = partial(NewCard, assignee="builder", project=room.project.id)
+        first = await create_card(room.core, card(title="First"))
+        second = await create_card(room.core, card(title="Second", after=[first.id]))
+        await gate.reached()
+        await projects.update_project(room.core, "Shop", path=str(moved))
+        gate.release()
+        await room.team.settled(second.id)
+    assert (moved / "second").exists() and not (room.team.workspace / "second").exists()
+
+
+async def test_a_running_cards_new_check_outlasts_a_change_of_folders(room, tmp_path):
+    (moved := tmp_path / "moved").mkdir()
+    gate = Gate()
+    async with room(lambda seen: Reply("Done", hold=gate)) as room:
+        new = NewCard(title="Build", assignee="builder", project=room.project.id)
+        card = await create_card(room.core, new)
+        await gate.reached()
+        await projects.update_project(room.core, "Shop", path=str(moved))
+        await edit_card(room.core, card.id, CardEdit(check="make test"))
+        spec = (await room.team.task(card.id)).spec
+        assert (spec.check, spec.grant.workspace) == ("make test", str(moved))

@@ -86,11 +86,12 @@ def _edit(
         return to_card(card)
     log(tx, random_id("k"), card, author, EDITED, summary)
     emit(tx, "card", {}, card)
-    if card.status is Status.RUNNING and (reassigned or check != card.spec.check):
-        hand_back(tx, card.id)  # A run keeps the spec that it started with.
     _update(tx, card, brief=brief, priority=priority)
     if reassigned or check != card.spec.check:
-        _update(tx, card, spec=to_json(new.spec), pool=new.pool, pool_size=new.pool_size)
+        _update(tx, card, spec=to_json(new.spec))
+        if card.status is Status.RUNNING:
+            hand_back(tx, card.id)  # A run keeps the spec that it started with.
+        _update(tx, card, pool=new.pool, pool_size=new.pool_size)  # Once it has left the old one.
     if reassigned:
         _reassign(tx, card, assignee, new.spec.agent)
     elif brief != card.brief and card.first_entry is not None:

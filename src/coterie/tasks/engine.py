@@ -27,9 +27,13 @@ class Engine:
     def write(self, change: Callable[[Tx], T], commit: Commit = Commit.NOW) -> Awaitable[T]:
         def with_consequences(tx: Tx) -> T:
             result = change(tx)
+            observed = 0
             for task in tx.changed:  # Grows as observers and claims change more tasks.
-                for observer in self.observers:
-                    observer(tx, task)
+                # Observers see every change first, since any task among them may be claimed.
+                while observed < len(tx.changed):
+                    for observer in self.observers:
+                        observer(tx, tx.changed[observed])
+                    observed += 1
                 if self.dispatcher:
                     for task_id in next_in_line(tx, task):
                         self.dispatcher(tx, task_id)
