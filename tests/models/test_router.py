@@ -1,12 +1,16 @@
 """Retries, fallbacks, quotas and budgets."""
 
 import asyncio
+import json
 import socket
 from email.utils import formatdate
+from typing import get_args
 
 import pytest
+from openai.types.responses import ResponseError
 
 from coterie.domain.entries import User
+from coterie.domain.files import File
 from coterie.domain.models import ContextOverflow, EmptyReply, ModelError
 from coterie.domain.settings import ModelSettings
 from coterie.domain.tasks import Interrupt, Reason, Wait
@@ -75,6 +79,60 @@ async def test_a_spent_model_is_passed_over_until_its_reset(rig):
     rig.clock.advance(5 * 3600 + 1)
     rig.fake.script = in_order("ok")
     assert (await rig.ask(["msgs/first", "chat/second"])).model == "msgs/first"
+
+
+async def test_the_only_model_with_quota_left_gets_all_its_tries(rig):
+    rig.fake.script = by_model(first=QUOTA, second="ok")
+    await rig.ask(["msgs/first", "chat/second"])
+    replies = iter([*[HttpError(500)] * 4, "Back"])
+    rig.fake.script = lambda seen: QUOTA if seen.model == "first" else next(replies)
+    assert (await rig.ask(["msgs/first", "chat/second"])).text == "Back"
+
+
+async def test_an_outage_that_names_a_long_pause_is_still_tried_again(rig):
+    down = HttpError(502, headers={"retry-after": 120})
+    rig.fake.script = by_model(first=down, second="ok")
+    await rig.ask(["chat/first", "chat/second"])
+    assert rig.clock.slept == []
+    rig.fake.script = in_order(down, "Back")
+    assert (await rig.ask("chat/m")).text == "Back"
+    assert rig.clock.slept == [60]
+
+
+def in_stream(event):
+    return Raw(b"data: %b\n\n" % json.dumps(event).encode())
+
+
+def failed_response(code, message="It failed"):
+    failed = {"status": "failed", "error": {"code": code, "message": message}}
+    return in_stream({"type": "response.failed", "response": failed})
+
+
+@pytest.mark.parametrize("code", get_args(ResponseError.model_fields["code"].annotation))
+async def test_a_failed_response_is_repeated_only_if_that_can_help(rig, code):
+    rig.fake.script = in_order(failed_response(code))
+    with pytest.raises(ModelError, match="It failed"):
+        await rig.ask("resp/m")
+    passing = code in ("server_error", "rate_limit_exceeded", "vector_store_timeout")
+    assert (len(rig.fake.requests) > 1) == passing
+
+
+async def test_an_image_that_fails_a_response_does_not_end_the_session(rig):
+    broken = failed_response("image_parse_error")
+    rig.fake.script = lambda seen: broken if seen.messages[0].files else "ok"
+    asked = User("See", (File("a.png", "image/png", b"bad"),))
+    assert (await rig.ask("resp/gpt-5", asked)).text == "ok"
+
+
+@pytest.mark.parametrize(
+    ("kind", "advice"), [("billing_error", "Add credit"), ("not_found_error", "model's name")]
+)
+async def test_an_error_inside_a_stream_means_what_its_status_would(rig, kind, advice):
+    error = {"type": "error", "error": {"type": kind, "message": "No"}}
+    rig.fake.script = in_order(in_stream(error))
+    with pytest.raises(ModelError, match=advice):
+        await rig.ask("msgs/m")
+    assert len(rig.fake.requests) == 1
 
 
 async def test_a_fallback_gives_one_reply(rig):

@@ -8,15 +8,15 @@ from typing import Any
 
 from coterie.models.provider import Failure
 
-_TYPE_STATUS = {
-    "rate_limit_error": 429,
-    "rate_limit_exceeded": 429,
-    "usage_limit_reached": 429,
-    "invalid_request_error": 400,
-    "invalid_prompt": 400,
-    "authentication_error": 401,
-    "permission_error": 403,
-}
+# The status that an error inside a stream stands for, by its code or type.
+_STATUS_OF_CODE = (
+    (429, re.compile(r"^(rate_limit_(error|exceeded)|usage_limit_reached)$")),
+    (400, re.compile(r"^invalid_(request_error|prompt)$|image|policy|residency")),
+    (401, re.compile(r"^authentication_error$")),
+    (402, re.compile(r"^billing_error$")),
+    (403, re.compile(r"^permission_error$")),
+    (404, re.compile(r"^not_found_error$")),
+)
 _OVERFLOW = re.compile(
     r"context[ _-]?(length|window|size|limit)|prompt is too long|input is too long|too many tokens"
     r"|maximum prompt length|input token count.*exceeds|reduce the length of the messages"
@@ -87,10 +87,14 @@ def read_error(body: Any, status: int = 0, retry_after: float | None = None) -> 
     code = str(error.get("code") or error.get("type") or "")
     named = str(error.get("status_code") or code)
     status = status or (int(named) if re.fullmatch(r"[45]\d\d", named) else 0)
-    status = status or _TYPE_STATUS.get(code) or _TYPE_STATUS.get(str(error.get("type")), 0)
+    status = status or _status_of(code) or _status_of(str(error.get("type")))
     if retry_after is None and status == 429:
         retry_after = _stated_delay(message, error.get("resets_in_seconds"))
     return Failure(message, status, code, retry_after)
+
+
+def _status_of(code: str) -> int:
+    return next((status for status, pattern in _STATUS_OF_CODE if pattern.search(code)), 0)
 
 
 def _stated_delay(message: str, seconds: object) -> float | None:

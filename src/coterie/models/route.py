@@ -93,7 +93,8 @@ class Route:
                 return True
         if _BAD_NATIVE.search(words) and self._refused.refuse_native(sent):
             return True
-        return bool(_BAD_FILE.search(words)) and self._refused.refuse_files(sent, lessons < 2)
+        about_file = _BAD_FILE.search(f"{failure.code} {words}")
+        return bool(about_file) and self._refused.refuse_files(sent, lessons < 2)
 
     def _shrink_window(self, failure: Failure, attempt: Attempt) -> bool:
         """Some servers count the output cap against the window; a lower cap then fits."""

@@ -73,10 +73,13 @@ class Router:
         errors: list[ModelError] = []
         now = self._clock.now()
         # A model whose quota is known to be spent goes last, so it costs the others no time.
-        order = sorted(chain, key=lambda ref: self._resting(ref, now))
-        for place, ref in enumerate(order, 1):
+        resting = [ref for ref in chain if self._resting(ref, now)]
+        awake = [ref for ref in chain if ref not in resting]
+        for ref in (*awake, *resting):
             try:
-                return await self._ask(ref, prompt, meter, show, last=place == len(order))
+                # Nor does it count as a fallback.
+                last = ref == (resting if ref in resting else awake)[-1]
+                return await self._ask(ref, prompt, meter, show, last)
             except Invalid as error:
                 errors.append(ModelError(f"{ref}: {error}"))
             except ModelError as error:
@@ -184,7 +187,10 @@ def _pause(failure: Failure, tries: int, last: bool) -> float | None:
     if failure.retry_after is None:
         return min(30, 0.5 * 2.0 ** (tries - 1)) * random.uniform(1, 1.25)
     longest = _LONGEST_SLEEP if last else _LONGEST_SLEEP_WITH_FALLBACK
-    return failure.retry_after if failure.retry_after <= longest else None
+    if failure.retry_after <= longest:
+        return failure.retry_after
+    # Only a quota is waited out. A gateway names a pause for any outage, however short.
+    return longest if last and kind is Kind.PASSING else None
 
 
 def _verdict(errors: Sequence[ModelError]) -> Exception:
