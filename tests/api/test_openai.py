@@ -6,9 +6,10 @@ import openai
 import pydantic
 import pytest
 
+from coterie.domain.errors import Unavailable
 from coterie.protocols.openai.narration import HELD_CHARACTERS, WITHDRAWN
 from tests.fakes.provider import Gate, HttpError, Reply, call, in_order
-from tests.support.server import in_process
+from tests.support.server import ServedTeam, in_process
 
 MODEL = "coterie/lead"
 LONG = "x" * HELD_CHARACTERS + "."
@@ -210,6 +211,87 @@ async def test_a_retry_after_a_timeout_takes_over_the_same_task(tmp_path):
         # That answer was delivered, so this is the retry of a request that never arrived.
         assert (await chat(client, "Hi", headers=retry)).choices[0].message.content == "Anew"
         assert len(team.fake.requests) == 2
+
+
+async def test_a_retry_takes_over_a_stream_whose_connection_was_lost(tmp_path):
+    gate = Gate()
+    async with served(tmp_path, in_order(Reply("Once", hold=gate), "Anew")) as (team, client):
+        retry = {"X-Stainless-Retry-Count": "1"}
+        lost = await chat(client, "Hi", stream=True)
+        await gate.reached()
+        await lost.close()
+        await asyncio.sleep(0.3)  # For the server to see the connection close.
+        retrying = await chat(client, "Hi", headers=retry, stream=True)
+        gate.release()
+        assert await text_of(retrying) == "Once"
+        assert await text_of(await chat(client, "Hi", headers=retry, stream=True)) == "Anew"
+        assert len(team.fake.requests) == 2
+
+
+async def test_a_retry_finds_the_task_of_a_commit_that_was_not_confirmed(tmp_path):
+    async with served(tmp_path) as (team, client):
+
+        async def unconfirmed(change):
+            monkeypatch.undo()
+            await team.core.engine.write(change)
+            raise Unavailable("The connection to the database broke.")
+
+        with pytest.MonkeyPatch.context() as monkeypatch:
+            monkeypatch.setattr(team.core.engine, "write", unconfirmed)
+            assert (await chat(client, "Hi")).choices[0].message.content == "ok"
+        await team.idle()
+        assert len(team.fake.requests) == 1
+
+
+async def test_a_key_serves_one_request_even_when_two_come_together(tmp_path):
+    key = {"Idempotency-Key": "k"}
+    async with served(tmp_path) as (team, client):
+        both, write = asyncio.Barrier(2), team.core.engine.write
+
+        async def together(change):
+            await both.wait()
+            team.core.engine.write = write
+            return await write(change)
+
+        team.core.engine.write = together
+        asked = [chat(client, {"role": "system", "content": s}, "Hi", headers=key) for s in "AB"]
+        ends = await asyncio.gather(*asked, return_exceptions=True)
+        assert sorted(type(end).__name__ for end in ends) == ["ChatCompletion", "ConflictError"]
+        await chat(client, "/status", headers={"Idempotency-Key": "command"})
+        with pytest.raises(openai.ConflictError):
+            await chat(client, "Hi", headers={"Idempotency-Key": "command"})
+
+
+async def test_a_stream_misses_nothing_of_a_model_that_answers_at_once(tmp_path, monkeypatch):
+    heard = asyncio.Event()
+
+    class Instant:
+        async def reply(self, attempt, draft):
+            draft.say("First. ")
+            await asyncio.sleep(0.05)
+            draft.say(LONG)
+            await heard.wait()
+
+    monkeypatch.setattr(ServedTeam, "providers", {"local": Instant()})
+    async with served(tmp_path) as (_, client):
+        for _ in range(2):  # The second finds all that a turn needs already loaded.
+            text = ""
+            heard.clear()
+            async for chunk in await chat(client, "Hi", stream=True):
+                if text := text + (chunk.choices[0].delta.content or ""):
+                    heard.set()
+            assert text == f"First. {LONG}"
+
+
+async def test_other_methods_get_what_http_promises(tmp_path):
+    async with served(tmp_path) as (team, _):
+        for path, status in ("/v1/models", 200), (f"/v1/models/{MODEL}", 200), ("/v1/x", 404):
+            head = await team.http.head(path)
+            assert (head.status_code, head.content) == (status, b"")
+        for method in ("GET", "HEAD", "OPTIONS", "DELETE"):
+            refused = await team.http.request(method, "/v1/chat/completions")
+            assert (refused.status_code, refused.headers["allow"]) == (405, "POST")
+        assert not team.fake.requests
 
 
 async def test_the_stream_is_the_answer_through_children_and_failed_attempts(tmp_path):

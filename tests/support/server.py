@@ -134,11 +134,12 @@ def serving(folder, script=lambda seen: "ok", *, env=None, **config):
 
 class ServedTeam(Team):
     url = "http://127.0.0.1:0"
+    providers = None
 
     async def start(self):
-        settings = load_settings(self.environ)
+        settings, listen = load_settings(self.environ), self.url.removeprefix("http://")
         self.app, self.url = await self._exits.enter_async_context(
-            open_server(settings, listen=self.url.removeprefix("http://"), clock=self.clock)
+            open_server(settings, listen=listen, providers=self.providers, clock=self.clock)
         )
         self.core = self.app.core
         self.token = owner_token(settings.home, self.environ)

@@ -1,7 +1,8 @@
 """Starts a turn's task, or finds the one that an earlier try started, and waits for its answer."""
 
 import hashlib
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from contextlib import aclosing, asynccontextmanager
 from functools import partial
 
 import msgspec
@@ -12,7 +13,7 @@ from coterie.actions.conversations import Utterance, say
 from coterie.actions.core import Core
 from coterie.domain.callers import Caller
 from coterie.domain.entries import User
-from coterie.domain.errors import Conflict, Invalid, NotFound
+from coterie.domain.errors import Conflict, Invalid, NotFound, Unavailable
 from coterie.domain.events import Event, Live
 from coterie.domain.ids import random_id
 from coterie.domain.names import suggest
@@ -34,13 +35,18 @@ from coterie.tools.schemas import validator_for
 PREFIX = "coterie/"
 
 
+class _Identity(Struct, frozen=True):
+    key: str
+    digest: str
+    repeatable: bool  # An earlier request may have had this key.
+
+
 class Exchange(Struct, frozen=True):
     key: str
     digest: str  # Of the caller and all that it asked.
     model: str
     created: int
     fresh: bool  # No earlier try started its task.
-    live: bool  # Text may be streamed early. It may not where a program will parse the answer.
     task_id: str | None
     reply: str | None  # A chat command's answer.
 
@@ -73,51 +79,80 @@ class Exchanges:
         raise NotFound(f"There is no model '{model[:100]}'. {suggest(model[:100], models)}")
 
     async def start(self, caller: Caller, turn: Turn, headers: Mapping[str, str]) -> Exchange:
-        core = self._core
-        model = self.model_named(caller, turn.model)
-        if turn.schema is not None:
-            await preload("jsonschema_rs")
-            validator_for(turn.schema)
-        digest = hashlib.sha256(msgspec.json.encode((caller.member, turn))).hexdigest()[:32]
-        key = earlier = None
-        if given := headers.get("idempotency-key"):
-            key = f"openai/{caller.own(given)}"
-        elif headers.get("x-stainless-retry-count", "0") != "0":
-            key = await self.retries.take_over(digest)
-        if key:
-            earlier = await core.db.read(partial(find_task, task_id=task_id_for(key)))
-            if earlier and earlier.spec.labels.get(DIGEST) != digest:
-                raise Conflict("This Idempotency-Key was used for another request. Send a new one.")
-        key = key or f"openai/{random_id('k')}"
-        said = await say(core, await self._utterance(caller, turn, model, key, digest))
-        created = int(earlier.created_at if earlier else core.clock.now())
-        live = turn.schema is None
-        return Exchange(key, digest, model, created, not earlier, live, said.task_id, said.reply)
+        return await self._begin(caller, turn, await self._identify(caller, turn, headers))
+
+    @asynccontextmanager
+    async def followed(
+        self, caller: Caller, turn: Turn, headers: Mapping[str, str]
+    ) -> AsyncIterator[tuple[Exchange, AsyncIterator[str | Result]]]:
+        """Like `start`, with the text to stream and then the result."""
+        core, identity = self._core, await self._identify(caller, turn, headers)
+        answered = False
+
+        async def pieces() -> AsyncGenerator[str | Result, None]:
+            nonlocal answered
+            narration = Narration(exchange.fresh, core.clock.now)
+            # An answer that a program will parse is checked before any of it is sent.
+            if not exchange.task_id or turn.schema is not None:
+                result = await self.result(exchange)
+            else:
+                settled = partial(_result, exchange.task_id)
+                found = await core.db.read(settled)
+                while found is None:
+                    news = await queue.get()
+                    if news.task_id == exchange.task_id and _tell(narration, news):
+                        found = await core.db.read(settled)
+                    elif queue.empty() and (text := narration.take()):
+                        yield text
+                result = found
+            if result.outcome.ending is Ending.ANSWERED:
+                yield narration.finish(result.outcome.text)
+            answered = True
+            yield result
+
+        # Subscribed first, since the reply can begin before the message's commit is reported.
+        with core.feed.subscribe(task_id_for(identity.key)) as queue:
+            exchange = await self._begin(caller, turn, identity)
+            try:
+                async with aclosing(pieces()) as text:
+                    yield exchange, text
+            finally:
+                if not answered:
+                    self.retries.abandon(identity.key, identity.digest)
 
     async def result(self, exchange: Exchange) -> Result:
         if (task_id := exchange.task_id) is None:
             return Result(Outcome(Ending.ANSWERED, exchange.reply or ""), Spent())
         return await self._core.engine.once_settled(task_id, partial(_result, task_id))
 
-    async def follow(self, exchange: Exchange) -> AsyncGenerator[str | Result, None]:
-        """The text to stream, and then the result."""
-        core, task_id = self._core, exchange.task_id
-        narration = Narration(exchange.fresh, core.clock.now)
-        if task_id is None or not exchange.live:
-            result = await self.result(exchange)
-        else:
-            with core.feed.subscribe(task_id) as queue:
-                found = await core.db.read(partial(_result, task_id))
-                while found is None:
-                    news = await queue.get()
-                    if news.task_id == task_id and _tell(narration, news):
-                        found = await core.db.read(partial(_result, task_id))
-                    elif queue.empty() and (text := narration.take()):
-                        yield text
-            result = found
-        if result.outcome.ending is Ending.ANSWERED:
-            yield narration.finish(result.outcome.text)
-        yield result
+    async def _identify(self, caller: Caller, turn: Turn, headers: Mapping[str, str]) -> _Identity:
+        digest = hashlib.sha256(msgspec.json.encode((caller.member, turn))).hexdigest()[:32]
+        key = None
+        if given := headers.get("idempotency-key"):
+            key = f"openai/{caller.own(given)}"
+        elif headers.get("x-stainless-retry-count", "0") != "0":
+            key = await self.retries.take_over(digest)
+        return _Identity(key or f"openai/{random_id('k')}", digest, repeatable=key is not None)
+
+    async def _begin(self, caller: Caller, turn: Turn, identity: _Identity) -> Exchange:
+        core, key, digest = self._core, identity.key, identity.digest
+        model = self.model_named(caller, turn.model)
+        if turn.schema is not None:
+            await preload("jsonschema_rs")
+            validator_for(turn.schema)
+        find = partial(find_task, task_id=task_id_for(key))
+        try:
+            earlier = await core.db.read(find) if identity.repeatable else None
+            said = await say(core, await self._utterance(caller, turn, model, key, digest))
+            # Looked up again, since another request with this key may have come in between.
+            task = (earlier or await core.db.read(find)) if identity.repeatable else None
+        except Unavailable:  # The commit may have gone through all the same.
+            self.retries.abandon(key, digest)
+            raise
+        if task.spec.labels.get(DIGEST) != digest if task else said.other_text:
+            raise Conflict("This Idempotency-Key was used for another request. Send a new one.")
+        created = int(task.created_at if task else core.clock.now())
+        return Exchange(key, digest, model, created, not earlier, said.task_id, said.reply)
 
     async def _utterance(
         self, caller: Caller, turn: Turn, model: str, key: str, digest: str

@@ -29,7 +29,7 @@ def completion(exchange: Exchange, result: Result) -> Json:
 
 
 async def completion_chunks(
-    exchange: Exchange, pieces: AsyncIterator[str | Result], with_usage: bool
+    with_usage: bool, exchange: Exchange, pieces: AsyncIterator[str | Result]
 ) -> AsyncGenerator[bytes, None]:
     def chunk(delta: Json, finish: str | None = None) -> bytes:
         choice = {"index": 0, "delta": delta, "finish_reason": finish, "logprobs": None}
@@ -65,7 +65,7 @@ def response(exchange: Exchange, request: ResponseRequest, text: str, spent: Spe
 
 
 async def response_events(
-    exchange: Exchange, request: ResponseRequest, pieces: AsyncIterator[str | Result]
+    request: ResponseRequest, exchange: Exchange, pieces: AsyncIterator[str | Result]
 ) -> AsyncGenerator[bytes, None]:
     numbers = itertools.count()
 

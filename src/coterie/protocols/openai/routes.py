@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import aclosing
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -22,6 +23,7 @@ from coterie.protocols.openai.replies import Json
 from coterie.protocols.openai.requests import (
     ChatCompletionRequest,
     ResponseRequest,
+    Turn,
     chat_turn,
     response_turn,
 )
@@ -37,7 +39,7 @@ _HEADERS = {
 _WATCH_AFTER_SECONDS = 0.05  # A quicker turn is spared the cost of watching its connection.
 _STALLED_SECONDS = 60
 
-Render = Callable[[AsyncIterator[str | Result]], AsyncGenerator[bytes, None]]
+Render = Callable[[Exchange, AsyncIterator[str | Result]], AsyncGenerator[bytes, None]]
 
 
 class PlainRoute(APIRoute):
@@ -61,12 +63,10 @@ def router(core: Core) -> APIRouter:
     async def create_chat_completion(request: Request) -> Response:
         body = parse_body(await request.body(), ChatCompletionRequest)
         turn = chat_turn(body, _session(request))
-        exchange = await exchanges.start(caller_of(request), turn, request.headers)
         if body.stream:
             usage = bool(body.stream_options and body.stream_options.include_usage)
-            return _streamed(
-                exchanges, exchange, lambda text: replies.completion_chunks(exchange, text, usage)
-            )
+            return _Streamed(exchanges, turn, partial(replies.completion_chunks, usage))
+        exchange = await exchanges.start(caller_of(request), turn, request.headers)
         result = await _while_connected(request, exchanges, exchange)
         return _whole(exchange, result, replies.completion(exchange, result))
 
@@ -76,11 +76,9 @@ def router(core: Core) -> APIRouter:
     async def create_response(request: Request) -> Response:
         body = parse_body(await request.body(), ResponseRequest)
         turn = response_turn(body, _session(request))
-        exchange = await exchanges.start(caller_of(request), turn, request.headers)
         if body.stream:
-            return _streamed(
-                exchanges, exchange, lambda text: replies.response_events(exchange, body, text)
-            )
+            return _Streamed(exchanges, turn, partial(replies.response_events, body))
+        exchange = await exchanges.start(caller_of(request), turn, request.headers)
         result = await _while_connected(request, exchanges, exchange)
         answer = replies.response(exchange, body, result.outcome.text, result.spent)
         return _whole(exchange, result, answer)
@@ -153,14 +151,20 @@ def _whole(exchange: Exchange, result: Result, answer: Json) -> Response:
     return _json(answer, 200, headers)
 
 
-def _streamed(exchanges: Exchanges, exchange: Exchange, render: Render) -> Response:
-    async def events() -> AsyncGenerator[bytes, None]:
-        async with aclosing(exchanges.follow(exchange)) as text, aclosing(render(text)) as rendered:
-            async for each in rendered:
-                yield each
+class _Streamed(Response):
+    """Starts its turn only as it is sent, so that one block holds all of the stream's life."""
 
-    headers = _task_header(exchange)
-    return EventSourceResponse(events(), headers=headers, sep="\n", send_timeout=_STALLED_SECONDS)
+    def __init__(self, exchanges: Exchanges, turn: Turn, render: Render) -> None:
+        self._exchanges, self._turn, self._render = exchanges, turn, render
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope)
+        following = self._exchanges.followed(caller_of(request), self._turn, request.headers)
+        async with following as (exchange, text), aclosing(self._render(exchange, text)) as events:
+            response = EventSourceResponse(
+                events, headers=_task_header(exchange), sep="\n", send_timeout=_STALLED_SECONDS
+            )
+            await response(scope, receive, send)
 
 
 def _task_header(exchange: Exchange) -> dict[str, str]:
