@@ -127,6 +127,15 @@ async def test_reused_missing_and_odd_ids_and_broken_arguments_break_nothing(sta
     assert "hit the output limit" in cut_off and "There is no tool" in unknown
 
 
+@pytest.mark.parametrize("wire", WIRES)
+async def test_a_call_cut_off_before_its_arguments_is_told_why(start, wire):
+    cut = Reply(calls=[Call("glob", '{"pattern": "*"}'), Call("write_file", "")], truncated=True)
+    team = await start(in_order(cut, "done"), wire=wire)
+    assert await answer_to(team, "Go") == "done"
+    whole, cut_off = team.fake.requests[-1].results
+    assert "output limit" not in whole and "hit the output limit" in cut_off
+
+
 @pytest.mark.parametrize(
     "bad", ["", Reply(reasoning="Hm."), Reply("Par", error="Overloaded")], ids=str
 )

@@ -5,7 +5,7 @@ import re
 from msgspec.structs import replace
 
 from coterie.domain.clock import Clock
-from coterie.domain.entries import Assistant
+from coterie.domain.entries import Assistant, ToolCall
 from coterie.domain.models import Meter, Prompt, Quote, Usage
 from coterie.domain.settings import ModelSettings
 from coterie.domain.transcript import estimate_tokens, message_tokens
@@ -67,7 +67,7 @@ class Route:
                 meter.spend(usage)
         return Assistant(
             text="".join(draft.text),
-            calls=tuple(draft.calls),
+            calls=_calls_of(draft),
             reasoning="".join(draft.reasoning),
             model=self.ref,
             native=draft.native,
@@ -127,6 +127,13 @@ class Route:
         )
         usd = self._facts.cost(usage, self._clock.now()) if draft.usd is None else draft.usd
         return replace(usage, usd=usd)
+
+
+def _calls_of(draft: Draft) -> tuple[ToolCall, ...]:
+    """A call cut off ahead of its arguments must not pass for one that has none."""
+    if draft.truncated and draft.calls and draft.calls[-1].arguments in ("", "{}"):
+        return (*draft.calls[:-1], replace(draft.calls[-1], arguments="{"))
+    return tuple(draft.calls)
 
 
 def _prompt_tokens(prompt: Prompt) -> int:

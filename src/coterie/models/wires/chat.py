@@ -231,8 +231,7 @@ class ChatReader:
         if reason.startswith("content_filter"):
             raise filtered(self._reason)
         draft.truncated = reason in ("length", "model_length", "max_tokens")
-        blank = "" if draft.truncated else "{}"
-        draft.calls = [ToolCall(c.id, c.name, "".join(c.arguments) or blank) for c in self._calls]
+        draft.calls = [ToolCall(c.id, c.name, "".join(c.arguments) or "{}") for c in self._calls]
         fields = {"reasoning_details": self._details, "extra_content": self._extra}
         extras = [call.extra for call in self._calls]
         # Plain `reasoning` is wanted back only within a run of calls, and details replace it.

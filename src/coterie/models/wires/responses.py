@@ -171,7 +171,7 @@ class ResponsesReader:
                     layout.append({"text": len(text), "extra": extra})
                 case "function_call":
                     layout.append({"call": len(draft.calls), "extra": extra})
-                    arguments = as_text(item.get("arguments")) or ("" if draft.truncated else "{}")
+                    arguments = as_text(item.get("arguments")) or "{}"
                     call_id, name = item.get("call_id") or "", item.get("name") or ""
                     draft.calls.append(ToolCall(call_id, name, arguments))
         draft.native = stored_layout(_WIRE, layout)
