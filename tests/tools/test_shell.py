@@ -626,6 +626,19 @@ async def test_kill_9_of_the_helpers_too_leaves_no_process(tmp_path, moment):
             os.kill(int(cmdline.parent.name), signal.SIGKILL)
 
 
+async def test_a_command_ends_with_coterie_though_no_signal_reaches_it(tmp_path, monkeypatch):
+    """A dying Coterie's descriptors stay open for some milliseconds after bubblewrap is killed."""
+    seat, marker, gates = make_seat(tmp_path), f"22.{os.getpid()}", []
+    release = attendance.Attendance.release
+    monkeypatch.setattr(
+        attendance.Attendance, "release", lambda it: release(gates.append(it) or it)
+    )
+    command = asyncio.create_task(sh(seat, f"sleep {marker} & sleep {marker}"))
+    await until(lambda: running(marker) == 2)
+    gates[0].close()
+    assert (await command).text == "[Exit code 137.]"
+
+
 async def test_a_suspended_attendant_holds_up_no_command(tmp_path):
     seat = make_seat(tmp_path)
     await sh(seat, "true")

@@ -15,8 +15,14 @@ from coterie.domain.tools import ToolError
 from coterie.tools.shell.channel import Channel
 
 # `--die-with-parent` takes hold only once the sandbox is built, and `--block-fd` lets the command
-# go when Coterie dies. Here the answer fails if Coterie has died by then, and nothing runs.
-_GATE = ("/bin/sh", "-c", 'read _ && echo >&0 && exec "$@" </dev/null', "sh")
+# go when Coterie dies. So this runs first inside, with a socket to Coterie as its input. It waits
+# for the word, answers, and leaves an orphan that kills the command if that socket closes.
+_GATE = """
+read _ && echo >&0 || exit
+exec 3<&0 </dev/null
+( { read _ <&3; kill -9 0; } >/dev/null 2>&1 & )
+exec "$@" 3<&-
+"""
 
 
 class Attendance:
@@ -38,7 +44,8 @@ class Attendance:
     def argv(self, wrapper: Sequence[str], command: Sequence[str]) -> list[str]:
         # bubblewrap holds the reading end too: a failed write would leave its child stuck for ever.
         told, info = map(str, self.descriptors)
-        return [wrapper[0], "--info-fd", told, "--sync-fd", info, *wrapper[1:], *_GATE, *command]
+        options = ["--info-fd", told, "--sync-fd", info, *wrapper[1:]]
+        return [wrapper[0], *options, "/bin/sh", "-c", _GATE, "sh", *command]
 
     def started(self) -> None:
         for end in (self._info, self._told, self._gate_far):

@@ -9,6 +9,7 @@ import ctypes
 import fcntl
 import json
 import os
+import select
 import signal
 import socket
 import sys
@@ -46,6 +47,10 @@ def hand_over(channel: socket.socket, given: socket.socket) -> None:
 
 def first_process(info: int) -> int:
     """A descriptor for the sandbox's first process. Its id is another's if it ended long ago."""
+    # Woken by its first write, this would interrupt bubblewrap just when a kill strands its child.
+    written = select.poll()
+    written.register(info, select.POLLRDHUP)
+    written.poll()
     with open(info, "rb") as file:
         told = json.load(file)
     process = os.open(f"/proc/{told['child-pid']}", os.O_RDONLY)
