@@ -24,7 +24,7 @@ from coterie.store.migrate import migrate
 
 _LOCK_WAIT_MS = 30_000
 _LAZY_COMMIT_SECONDS = 0.01
-_OTHER_PROCESS_POLL_SECONDS = 0.1
+_OTHER_PROCESS_POLL_SECONDS = 0.2  # Most of an idle server's CPU.
 _BATCH = 128
 _LOG_BYTES = 4_400_000  # A little over the 1,000 pages at which SQLite starts the log afresh.
 _FEW_WRITES = 8
