@@ -124,6 +124,6 @@ def _trial(program: str | None) -> str | None:
     except (OSError, subprocess.TimeoutExpired) as error:
         return f"The sandbox does not start: {error}."
     if done.returncode:
-        hint = "" if MACOS else " Allow unprivileged user namespaces for it."
-        return f"The sandbox does not start: {done.stderr.strip()}.{hint}"
+        hint = " Allow unprivileged user namespaces for it. Ubuntu needs an AppArmor profile."
+        return f"The sandbox does not start: {done.stderr.strip()}.{'' if MACOS else hint}"
     return None
