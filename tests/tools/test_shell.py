@@ -728,8 +728,9 @@ def test_the_proxy_works_for_a_user_without_privileges(tmp_path, site):
     assert said == f"{os.geteuid() or 1000}\nfrom the site\n"
 
 
-def test_a_read_only_git_folder_keeps_no_hook(tmp_path):
-    command = "git init -q; touch .git/hooks/post-commit; chmod a-w .git"
+@pytest.mark.parametrize("mode", ["a-w", "0"])
+def test_a_locked_git_folder_keeps_no_hook(tmp_path, mode):
+    command = f"git init -q; touch .git/hooks/post-commit; chmod {mode} .git"
     assert "set aside" in without_privileges(tmp_path, command)
     assert not (make_seat(tmp_path).workspace / ".git/hooks/post-commit").exists()
 

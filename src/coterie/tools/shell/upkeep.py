@@ -166,6 +166,8 @@ def _disarm(git: Path) -> list[Path]:
     if git.is_symlink() or not git.is_dir():
         _set_aside(git)
         return [git]
+    if not os.access(git, os.X_OK):  # Its hooks would be out of sight until the owner mends that.
+        git.chmod(git.stat().st_mode | stat.S_IRWXU)
     undone = suspects(git)
     for path in undone:
         text = small_text(path) if path.name in CONFIGS and not path.is_symlink() else ""
