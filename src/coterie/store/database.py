@@ -57,7 +57,9 @@ class Tx(Reader):
         self._callbacks.append(callback)
 
     def finish(self, committed: bool) -> None:
-        for callback in self._callbacks:
+        # Callbacks refer back to it, and the cycle would keep their runs in memory.
+        callbacks, self._callbacks = self._callbacks, []
+        for callback in callbacks:
             try:
                 callback(committed)
             except Exception:  # It must stop neither the writer nor the runs that start here.

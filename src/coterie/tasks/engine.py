@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 from coterie.domain.events import Event
 from coterie.domain.tasks import Task
@@ -23,6 +24,7 @@ class Engine:
         self._feed = feed
         self.observers: list[Observer] = []
         self.dispatcher: Dispatcher | None = None
+        self._awaited: dict[str, list[asyncio.Event]] = {}  # By task.
 
     def write(self, change: Callable[[Tx], T], commit: Commit = Commit.NOW) -> Awaitable[T]:
         def with_consequences(tx: Tx) -> T:
@@ -34,6 +36,8 @@ class Engine:
                     for observer in self.observers:
                         observer(tx, tx.changed[observed])
                     observed += 1
+                if task.outcome and task.id in self._awaited:
+                    tx.after(partial(self._wake, task.id))  # Sooner than by way of the feed.
                 if self.dispatcher:
                     for task_id in next_in_line(tx, task):
                         self.dispatcher(tx, task_id)
@@ -58,11 +62,21 @@ class Engine:
             if isinstance(news, Event) and news.task_id == task_id and settles(news):
                 changed.set()
 
-        with self._feed.listening(task_id, notice):
-            while (found := await self._db.read(view)) is None:
-                await changed.wait()
-                changed.clear()
-        return found
+        self._awaited.setdefault(task_id, []).append(changed)
+        try:
+            with self._feed.listening(task_id, notice):
+                while (found := await self._db.read(view)) is None:
+                    await changed.wait()
+                    changed.clear()
+            return found
+        finally:
+            self._awaited[task_id].remove(changed)
+            if not self._awaited[task_id]:
+                del self._awaited[task_id]
+
+    def _wake(self, task_id: str, committed: bool) -> None:
+        for changed in self._awaited.get(task_id, ()):
+            changed.set()
 
 
 def settles(event: Event) -> bool:
