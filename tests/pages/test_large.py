@@ -3,11 +3,9 @@
 import random
 
 import lxml.html
-import pytest
 
 from coterie.queries.usage import Spent, spent_by, spent_over
 from tests.fakes.provider import HttpError, Reply, call
-from tests.pages.test_views import say_all
 from tests.support.server import in_process
 from tests.support.team import running
 
@@ -62,12 +60,3 @@ async def test_a_wide_tree_folds_only_what_needs_no_look(tmp_path, monkeypatch):
             ["Show 4 more, done or queued"],
         )
         assert await shown(f"/tasks/{root}?whole=1") == ([root, *parts], [])
-
-
-@pytest.mark.parametrize(("messages", "complete"), [(900, True), (5000, False)])
-async def test_a_first_search_answers_from_the_newest(tmp_path, messages, complete):
-    async with in_process(tmp_path) as team:
-        await team.core.db.write(say_all(("web:a", f"word{n}") for n in range(messages)))
-        page = (await team.http.get(f"/search?q=word{messages - 800}")).text
-        assert f"<mark>word{messages - 800}</mark>" in page
-        assert ("still to index" not in page) == complete

@@ -1,7 +1,5 @@
 """What a reader leaves behind: read marks, and the index that their searches need."""
 
-import math
-
 from coterie.actions.core import Core
 from coterie.queries.search import SCOPE, WORDS, indexed_span
 from coterie.store.database import Tx
@@ -28,10 +26,10 @@ async def mark_read(core: Core, thread_id: str, seq: int) -> None:
     await core.db.write(change)
 
 
-async def index_messages(core: Core, batches: float = math.inf) -> None:
-    """Bring the index up to date, or so many batches nearer. Stopping loses nothing."""
-    while batches > 0 and await core.db.write(_index_batch):
-        batches -= 1
+async def index_messages(core: Core) -> None:
+    """Bring the index up to date. Stopping at any point loses nothing."""
+    while await core.db.write(_index_batch):
+        pass
 
 
 def _index_batch(tx: Tx) -> bool:

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import math
 
 from fastapi import APIRouter, Request, Response
 
@@ -12,16 +11,16 @@ from coterie.queries.search import search_messages, unindexed
 from coterie.web.pages.site import Site, View
 
 _RESULTS = 50
-_BATCHES_AWAITED = 10
+_PATIENCE_SECONDS = 0.5
 
 
 def router(site: Site) -> APIRouter:
     routes, core = APIRouter(include_in_schema=False), site.core
     indexing: asyncio.Task[None] | None = None
 
-    async def index(batches: float = math.inf) -> None:
+    async def index() -> None:
         try:
-            await index_messages(core, batches)
+            await index_messages(core)
         except Unavailable as error:
             logging.getLogger(__name__).info("Indexing stops until the next search: %s", error)
 
@@ -30,11 +29,10 @@ def router(site: Site) -> APIRouter:
         nonlocal indexing
         if not await core.db.read(unindexed):
             return 0
-        await index(_BATCHES_AWAITED)
-        left = await core.db.read(unindexed)
-        if left and (indexing is None or indexing.done()):
+        if indexing is None or indexing.done():
             indexing = asyncio.create_task(index())
-        return left
+        await asyncio.wait([indexing], timeout=_PATIENCE_SECONDS)
+        return await core.db.read(unindexed)
 
     @routes.get("/search")
     async def search(request: Request, q: str = "") -> Response:
