@@ -249,10 +249,10 @@ async def test_a_long_thread_is_paged_and_a_gap_is_never_hidden(workspace):
 async def test_unread_marks_come_and_go(workspace):
     async with workspace(agents={"lead": {}, "ops": {}}) as (team, page):
         await write(team, ["Here"])
-        await write(team, ["There"], "web:@ops")
+        there = await write(team, ["There"], "web:@ops")
         marked = page.locator("#sidebar a", has=page.get_by_label("Unread"))
         await expect(marked).to_have_text([re.compile("ops")])
-        async with page.expect_response(lambda got: got.url.endswith("/read")):
+        async with page.expect_response(f"**/{there}/read"):
             await marked.click()
         await page.goto("/inbox")
         await expect(marked).to_have_count(0)

@@ -14,9 +14,10 @@ export function freshKey() {
   return crypto.getRandomValues(new BigUint64Array(2)).join("");
 }
 
-export async function request(method, url, body) {
+export async function request(method, url, body, options = {}) {
   const plain = body instanceof FormData;
   const answer = await fetch(url, {
+    ...options,
     method,
     redirect: "manual",
     body: plain ? body : JSON.stringify(body),

@@ -11,7 +11,9 @@ export function setUpThread(log) {
     if (document.hidden || !(seq > reported)) return;
     const before = reported;
     reported = seq;
-    await request("POST", `/ui/threads/${log.dataset.thread}/read`, { seq }).catch(() => (reported = before));
+    const url = `/ui/threads/${log.dataset.thread}/read`;
+    // Kept alive, or leaving the page at once would cancel it.
+    await request("POST", url, { seq }, { keepalive: true }).catch(() => (reported = before));
   }
 
   log.addEventListener("click", async (event) => {
