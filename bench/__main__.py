@@ -3,7 +3,7 @@ import json
 import resource
 import signal
 import sys
-from collections import defaultdict
+from collections.abc import Awaitable
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,46 +12,18 @@ import uvloop
 
 from bench import chart, report
 from bench.environments import PEERS, enter_loopback_namespace, install_peer
-from bench.growth import growth
 from bench.products import PRODUCTS, venv_of
-from bench.targets import COTERIE_ONLY, ROWS, WORKLOADS, Cell, Results
-from bench.trial import FAILURES, open_trial
-from bench.workloads import QUICK, Sizes, Workload
+from bench.rounds import measure
+from bench.targets import ROWS, WORKLOADS, Results
+from bench.workloads import QUICK, Sizes
 
 OPEN_FILES = 8192  # 200 conversations at once need more than the usual 256 or 1,024
 
 
-async def run_trial(
-    workload: Workload, name: str, sizes: Sizes, cache: Path, results: Results
-) -> None:
-    try:
-        async with open_trial(name, cache) as trial:
-            samples = [sample async for sample in workload(trial, sizes)]
-    except FAILURES as error:
-        for row in ROWS:
-            if row.workload is workload:
-                results[row.key, name].failures.append(str(error) or "no answer in time")
-    else:
-        for key, value in samples:
-            results[key, name].samples.append(value)
-
-
-async def measure(
-    workloads: list[Workload], names: list[str], sizes: Sizes, cache: Path
-) -> Results:
-    """One product runs at a time, and the order rotates, so that drift hits all alike."""
+async def until_stopped(work: Awaitable[Results]) -> Results:
+    """SIGTERM ends the servers too."""
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, asyncio.current_task().cancel)
-    results: Results = defaultdict(Cell)
-    for round_number in range(sizes.rounds):
-        first = round_number % len(names)
-        for workload in workloads:
-            if workload is growth and round_number:
-                continue  # it compares its own two servers in turn
-            for name in names[first:] + names[:first]:
-                if name == "coterie" or workload not in COTERIE_ONLY:
-                    print(f"round {round_number + 1}: {workload.__name__}, {name}", file=sys.stderr)
-                    await run_trial(workload, name, sizes, cache, results)
-    return results
+    return await work
 
 
 def choice_of(names: dict) -> dict:
@@ -92,7 +64,7 @@ def main(products, workloads, quick, rounds, out, cache, namespace) -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(OPEN_FILES, hard)), hard))
 
     versions = {name: PRODUCTS[name].version(venv_of(name, cache)) for name in names}
-    results = uvloop.run(measure(chosen, names, sizes, cache))
+    results = uvloop.run(until_stopped(measure(chosen, names, sizes, cache)))
     rows = [row for row in ROWS if row.workload in chosen]
     summary = report.summarise(rows, results, versions, sizes)
     table = report.markdown(summary)

@@ -1,7 +1,6 @@
 """The workloads. Each yields (row, value) pairs for the rows in targets.py."""
 
 import asyncio
-import statistics
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from dataclasses import dataclass
@@ -73,8 +72,8 @@ async def turn(trial: Trial, sizes: Sizes) -> Samples:
 async def step(trial: Trial, sizes: Sizes) -> Samples:
     """What each step adds to a plain turn."""
     await warm_server(trial, sizes, ("read", FILES))
-    plain = statistics.median([await trial.turn(Order("say")) for _ in range(sizes.samples)])
     for _ in range(sizes.samples):
+        plain = await trial.turn(Order("say"))
         yield "step", 1000 * (await trial.turn(Order("read", FILES)) - plain) / FILES
 
 

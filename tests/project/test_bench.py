@@ -9,6 +9,7 @@ from openai import AsyncOpenAI
 
 from bench import chart, report, script
 from bench.processes import Failure
+from bench.rounds import run_of, take_turns
 from bench.script import Order
 from bench.targets import ROWS, Cell, judge
 from bench.trial import open_trial
@@ -61,6 +62,25 @@ async def test_one_dropped_answer_leaves_no_time():
 
     with pytest.raises(Failure, match="1 of 5 dropped"):
         await all_at_once(job(number) for number in range(5))
+
+
+async def test_products_take_turns_and_a_failed_round_gives_no_time(tmp_path):
+    results, order = defaultdict(Cell), []
+
+    def counting(name, count, fails=False):
+        async def workload(trial, sizes):
+            for number in range(count):
+                order.append(name)
+                yield name, number
+            if fails:
+                raise Failure("wrong answer")
+
+        return run_of(workload, "coterie", QUICK, tmp_path, results)
+
+    await take_turns([counting("a", 12), counting("b", 7, fails=True)])
+    assert "".join(order) == "aaaaabbbbbaaaaabbaa"
+    assert results["a", "coterie"].samples == list(range(12))
+    assert results["b", "coterie"].samples == []
 
 
 def results_of(key, **cells):
