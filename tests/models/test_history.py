@@ -9,6 +9,8 @@ import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from openai.types.responses import ResponseInputItemParam
+from pydantic import TypeAdapter
 
 from coterie.domain.entries import Assistant, Ended, Entry, ToolCall, ToolResult, User
 from coterie.domain.files import File
@@ -115,6 +117,17 @@ async def test_each_request_extends_the_one_before(rig, model):
     key = "input" if model == "resp/m" else "messages"
     for before, after in itertools.pairwise(bodies):
         assert after | {key: after[key][: len(before[key])]} == before
+
+
+async def test_replayed_responses_items_fit_the_published_types(rig):
+    """vLLM checks requests against them, although OpenAI itself is more lenient."""
+    rig.fake.script = in_order(THOUGHTFUL, "Plain", "Done")
+    history = [User("Hi", files=(IMAGE, PDF))]
+    for _ in range(2):
+        await step(rig, "resp/a", history)
+    items = (await step(rig, "resp/a", [*history, User("More")])).body["input"]
+    assert ["id" in item for item in items if item.get("role") == "assistant"] == [True, False]
+    TypeAdapter(list[ResponseInputItemParam]).validate_python(items)
 
 
 async def test_cache_points_cover_the_prefix_and_the_last_two_requests(rig):

@@ -75,8 +75,11 @@ def _item(fields: Json, part: str | ToolCall | None) -> Json:
     if part is None:
         return fields
     if isinstance(part, str):
+        message = {"type": "message", "role": "assistant", **fields}
+        if "id" not in fields:  # Strict servers take output parts only with an id and a status.
+            return message | {"content": part}
         content = [{"type": "output_text", "text": part, "annotations": []}]
-        return {"type": "message", "role": "assistant", "content": content, **fields}
+        return message | {"content": content, "status": "completed"}
     return {
         "type": "function_call",
         "call_id": wire_id(part.id),
