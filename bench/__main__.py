@@ -1,9 +1,6 @@
-import asyncio
 import json
 import resource
-import signal
 import sys
-from collections.abc import Awaitable
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,18 +9,13 @@ import uvloop
 
 from bench import chart, report
 from bench.environments import PEERS, enter_loopback_namespace, install_peer
+from bench.processes import until_stopped
 from bench.products import PRODUCTS, venv_of
 from bench.rounds import measure
-from bench.targets import ROWS, WORKLOADS, Results
+from bench.targets import ROWS, WORKLOADS
 from bench.workloads import QUICK, Sizes
 
 OPEN_FILES = 8192  # 200 conversations at once need more than the usual 256 or 1,024
-
-
-async def until_stopped(work: Awaitable[Results]) -> Results:
-    """SIGTERM ends the servers too."""
-    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, asyncio.current_task().cancel)
-    return await work
 
 
 def choice_of(names: dict) -> dict:

@@ -8,11 +8,14 @@ import socket
 import subprocess
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 import aiohttp
 import psutil
 
 START_SECONDS = 90
+
+T = TypeVar("T")
 
 
 class Failure(Exception):
@@ -22,6 +25,12 @@ class Failure(Exception):
 def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
+
+
+async def until_stopped(work: Awaitable[T]) -> T:
+    """SIGTERM cancels the work, so that it ends its servers too."""
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, asyncio.current_task().cancel)
+    return await work
 
 
 class Server:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import msgspec
 
+from bench.processes import until_stopped
 from bench.soak import checker
 from bench.soak.evidence import Evidence
 from bench.soak.mayhem import kill_at_random, upset_platform
@@ -91,7 +92,7 @@ def main() -> int:
     parser.add_argument("--keep", type=Path, help="a new folder for the home, log and evidence")
     options = parser.parse_args()
     folder = (options.keep or Path(tempfile.mkdtemp(prefix="coterie-soak-"))).resolve()
-    evidence = asyncio.run(soak(folder, options))
+    evidence = asyncio.run(until_stopped(soak(folder, options)))
     (folder / "evidence.json").write_bytes(msgspec.json.encode(evidence))
     problems = checker.problems(evidence)
     verdict = f"FAILED: {len(problems)} problems. See {folder}" if problems else "PASSED"
