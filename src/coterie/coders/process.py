@@ -11,7 +11,7 @@ from typing import IO
 
 from coterie.coders.link import MAX_LINE_BYTES, Link, ProgramError
 from coterie.tools.shell.channel import Channel
-from coterie.tools.shell.commands import script
+from coterie.tools.shell.commands import supervisor
 
 _PARTING_SECONDS = 3
 _LAST_WORDS_BYTES = 2_000
@@ -41,16 +41,18 @@ async def started(
         errors = exits.enter_context(tempfile.TemporaryFile("a+b"))
         _, writer, stdin = await _stream(exits)
         reader, _, stdout = await _stream(exits)
+        # Held open through our death: a program that saw it close could still call its model.
+        our_end = writer.get_extra_info("socket").fileno()
         try:
             with stdin, stdout, channel.far:
                 child = subprocess.Popen(
-                    [*script("supervisor.py", channel), *argv],
+                    [*supervisor(channel, our_end), *argv],
                     cwd=folder,
                     env=env,
                     stdin=stdin.fileno(),
                     stdout=stdout.fileno(),
                     stderr=errors,
-                    pass_fds=[channel.far.fileno()],
+                    pass_fds=[channel.far.fileno(), our_end],
                     start_new_session=True,
                 )
         except (OSError, ValueError) as error:

@@ -49,7 +49,7 @@ class Finished:
 
 async def run_unsandboxed(seat: Seat, command: str, seconds: float = DEFAULT_SECONDS) -> Finished:
     with closing(Channel()) as channel:
-        argv = [*script("supervisor.py", channel), *_shell(command)]
+        argv = [*supervisor(channel), *_shell(command)]
         with channel.far:
             process = _start(argv, seat, unattended(seat), [channel.far.fileno()])
         code, stopped = await process.finish(seconds, channel.hang_up)
@@ -77,7 +77,7 @@ async def run_sandboxed(call: Call, command: str, seconds: float = DEFAULT_SECON
         proxy = Proxy(call, wide, inside)
         with channel.far:
             if MACOS:
-                argv = [*script("supervisor.py", channel), *wrapper(layout, port), *_shell(command)]
+                argv = [*supervisor(channel), *wrapper(layout, port), *_shell(command)]
                 process = _start(argv, seat, env, [channel.far.fileno()])
             else:
                 attendance = stack.enter_context(closing(Attendance(channel, port * own_network)))
@@ -148,9 +148,10 @@ def _start(
     return Process(argv, folder, env | {"PWD": str(folder)}, passed, stdin)
 
 
-def script(name: str, channel: Channel) -> list[str]:
-    path = real(__file__).with_name(name)
-    return [os.path.realpath(sys.executable), "-IS", str(path), str(channel.far.fileno())]
+def supervisor(channel: Channel, *held: int) -> list[str]:
+    path = real(__file__).with_name("supervisor.py")
+    descriptors = ",".join(map(str, (channel.far.fileno(), *held)))
+    return [os.path.realpath(sys.executable), "-IS", str(path), descriptors]
 
 
 def _shell(command: str) -> list[str]:

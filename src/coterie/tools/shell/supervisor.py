@@ -1,7 +1,7 @@
-"""A script: `supervisor.py CHANNEL PROGRAM ARG...`, for commands that bubblewrap does not hold.
+"""A script: `supervisor.py CHANNEL[,FD...] PROGRAM ARG...`, for commands outside bubblewrap.
 
 When PROGRAM ends, or Coterie's end of CHANNEL closes (as it does on kill -9), it kills everything
-that PROGRAM started.
+that PROGRAM started. It keeps each FD open until then.
 """
 
 import ctypes
@@ -33,10 +33,11 @@ def kill_orphans() -> None:
                 os.wait()
 
 
-def main(channel: int, program: list[str]) -> int:
+def main(descriptors: list[int], program: list[str]) -> int:
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    os.set_inheritable(channel, False)
+    for descriptor in descriptors:
+        os.set_inheritable(descriptor, False)
     defaults = (signal.SIGPIPE, signal.SIGXFSZ)
     leader = os.posix_spawn(program[0], program, os.environ, setpgroup=0, setsigdef=defaults)
 
@@ -46,7 +47,7 @@ def main(channel: int, program: list[str]) -> int:
 
     def watch() -> None:
         with suppress(OSError):
-            os.read(channel, 1)
+            os.read(descriptors[0], 1)
         kill_group()
 
     threading.Thread(target=watch, daemon=True).start()
@@ -60,4 +61,4 @@ def main(channel: int, program: list[str]) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(int(sys.argv[1]), sys.argv[2:]))
+    sys.exit(main(list(map(int, sys.argv[1].split(","))), sys.argv[2:]))
