@@ -1,17 +1,17 @@
-# Each target does its own set-up. It needs only Python 3.11 or newer, git and make.
+# Each target does its own set-up. It needs only Python 3.15 or newer, git and make.
 
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-# On macOS, `python3` is often an old system Python with a newer one beside it.
-PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.11; do \
-	$$name -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null \
+# `python3` is often an old system Python with a newer one beside it.
+PYTHON ?= $(shell for name in python3 python3.15; do \
+	$$name -c 'import sys; sys.exit(sys.version_info < (3, 15))' 2>/dev/null \
 	&& echo $$name && break; done)
-INSTALL = $(or $(PYTHON),$(error Python 3.11 or newer was not found. Install it, \
+INSTALL = $(or $(PYTHON),$(error Python 3.15 or newer was not found. Install it, \
 	or name it: make PYTHON=/path/to/python)) scripts/install.py $(VENV)
 
 # With no header and no index address, a lock file works with whichever registry pip is set to use.
-COMPILE = $(BIN)/uv pip compile pyproject.toml --quiet --universal --python-version 3.11 \
+COMPILE = $(BIN)/uv pip compile pyproject.toml --quiet --universal --python-version 3.15 \
 	--generate-hashes --no-header --no-annotate
 
 .PHONY: run test lint format bench soak lock

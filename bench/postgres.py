@@ -40,7 +40,7 @@ class Cluster:
         }
         self._user = "postgres" if os.geteuid() == 0 else None  # It refuses to run as root.
 
-    def __enter__(self) -> "Cluster":
+    def __enter__(self) -> Cluster:
         self._folder = Path(tempfile.mkdtemp(prefix="coterie-postgres-"))
         self._data, self._log = self._folder / "data", self._folder / "log"
         self._janitor = subprocess.Popen(

@@ -27,7 +27,7 @@ def free_port() -> int:
         return listener.getsockname()[1]
 
 
-async def until_stopped(work: Awaitable[T]) -> T:
+async def until_stopped[T](work: Awaitable[T]) -> T:
     """SIGTERM cancels the work, so that it ends its servers too."""
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, asyncio.current_task().cancel)
     return await work

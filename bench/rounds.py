@@ -14,7 +14,7 @@ from bench.workloads import Sizes, Workload, fanout, step, turn
 SIDE_BY_SIDE = (turn, step, fanout)
 SAMPLES_AT_A_GO = 5  # Enough that most find the processor's caches warm.
 
-Run = AsyncGenerator[None, None]
+Run = AsyncGenerator[None]
 
 
 async def run_of(workload: Workload, name: str, sizes: Sizes, cache: Path, results: Results) -> Run:

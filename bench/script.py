@@ -64,7 +64,7 @@ class Order:
     def __str__(self) -> str:
         return f"[[{self.kind} {self.count} {self.nonce}]]"
 
-    def expected(self, previous: "Order | None" = None) -> str:
+    def expected(self, previous: Order | None = None) -> str:
         return answer(self, previous, map(fact, range(self.count)))
 
 

@@ -16,7 +16,7 @@ _SHORTEST_STALL = 2
 
 async def open_postgres(
     settings: LiveSettings, variable: str, clock: Clock | None = None
-) -> "PostgresDatabase":
+) -> PostgresDatabase:
     """The migrated database whose URL is in `variable`."""
     if not (url := (settings.secrets.get(variable) or "").strip()):
         raise Invalid(

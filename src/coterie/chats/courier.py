@@ -160,7 +160,7 @@ class Courier:
         await self._save(delivery)
         try:
             await self._connector.send(part)
-        except (NotSent, Refused):
+        except NotSent, Refused:
             delivery.sending_since = None
             await self._save(delivery)
             raise

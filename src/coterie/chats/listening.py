@@ -33,13 +33,13 @@ async def keep_listening(
             await clock.sleep(began + 1 - clock.now())
 
 
-def read_or_skip(
+def read_or_skip[**P](
     read: Callable[_P, Incoming | None], *args: _P.args, **kwargs: _P.kwargs
 ) -> Incoming | None:
     """A message of an unforeseen shape would otherwise be replayed for ever, ahead of the rest."""
     try:
         return read(*args, **kwargs)
-    except (LookupError, TypeError, AttributeError):
+    except LookupError, TypeError, AttributeError:
         log.exception("A chat message could not be read, and was skipped")
         return None
 

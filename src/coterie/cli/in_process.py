@@ -12,13 +12,13 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
-def run_async(work: Coroutine[Any, Any, T]) -> T:
+def run_async[T](work: Coroutine[Any, Any, T]) -> T:
     import uvloop
 
     return uvloop.run(work)
 
 
-def with_core(function: Callable[Concatenate["Core", P], Awaitable[T]]) -> Callable[P, T]:
+def with_core[**P, T](function: Callable[Concatenate[Core, P], Awaitable[T]]) -> Callable[P, T]:
     """Makes a click callback of `async def command(core, ...)`."""
 
     @functools.wraps(function)

@@ -45,7 +45,7 @@ def show_json(value: object) -> None:
     show_exactly(msgspec.json.format(msgspec.json.encode(value), indent=2).decode())
 
 
-def show_listing(
+def show_listing[T](
     items: Sequence[T], as_json: bool, columns: Mapping[str, Callable[[T], object]], empty: str
 ) -> None:
     """`items` as JSON, or as a table with a heading and a cell for each of `columns`."""

@@ -38,7 +38,7 @@ class Bookmark(Struct, frozen=True, omit_defaults=True):
     usd: float = 0
 
     @classmethod
-    def of(cls, transcript: Transcript, program: str) -> "Bookmark":
+    def of(cls, transcript: Transcript, program: str) -> Bookmark:
         fresh = cls(program, derived_id("m", transcript.messages[0].text))
         if _KEY not in transcript.markers:
             return fresh
@@ -55,7 +55,7 @@ class News:
     images: tuple[tuple[str, str], ...] = ()  # Media types and base64.
 
     @classmethod
-    def since(cls, transcript: Transcript, bookmark: Bookmark) -> "News":
+    def since(cls, transcript: Transcript, bookmark: Bookmark) -> News:
         messages, names = transcript.messages[bookmark.told :], transcript.call_names
         # What follows the program's own last step is new to it, and goes whole.
         steps = [n for n, message in enumerate(messages) if isinstance(message, Assistant)]

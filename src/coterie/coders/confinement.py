@@ -17,7 +17,7 @@ class Confinement:
     scratch: Scratch
 
     @classmethod
-    def plan(cls, seat: Seat, sign_in: Iterable[str] = ()) -> "Confinement":
+    def plan(cls, seat: Seat, sign_in: Iterable[str] = ()) -> Confinement:
         """Blocks. The variables in `sign_in` are kept, if Coterie was started with them."""
         scratch = Scratch.prepare(seat)
         env = scratch.identity_variables() | unattended(seat) | {"PWD": str(seat.workspace)}

@@ -41,7 +41,7 @@ class Link:
         while line := await self._line():
             try:
                 message = msgspec.json.decode(line, type=dict)
-            except (ValueError, RecursionError):
+            except ValueError, RecursionError:
                 logging.getLogger(__name__).debug("Skipped a line that is not a JSON object")
                 continue
             yield message

@@ -60,7 +60,7 @@ def on_shell(command: str, unsandboxed: bool) -> Intent:
     )
 
 
-def _future() -> "asyncio.Future[Output]":
+def _future() -> asyncio.Future[Output]:
     return asyncio.get_running_loop().create_future()
 
 
@@ -70,7 +70,7 @@ class OwnCall:
     journal: Journal
     judged: bool  # False if the program began without asking, inside its sandbox.
     allowed: asyncio.Event = field(default_factory=asyncio.Event)
-    report: "asyncio.Future[Output]" = field(default_factory=_future)
+    report: asyncio.Future[Output] = field(default_factory=_future)
 
     def tool(self) -> Tool:
         return Tool(_spec(self.step.name), self.step.intent.risk, self._run, self._intent)

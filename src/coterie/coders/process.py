@@ -85,7 +85,7 @@ async def _stream(
     return reader, writer, far
 
 
-async def _exit(child: "subprocess.Popen[bytes]") -> None:
+async def _exit(child: subprocess.Popen[bytes]) -> None:
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(_PARTING_SECONDS):
             while child.poll() is None:

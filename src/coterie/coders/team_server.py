@@ -40,7 +40,7 @@ async def team_server(turn: Turn, withheld: Collection[str]) -> AsyncIterator[La
         with contextlib.closing(writer):
             try:
                 shown = await reader.readexactly(len(key) + 1)
-            except (EOFError, ConnectionError):
+            except EOFError, ConnectionError:
                 return
             if hmac.compare_digest(shown, f"{key}\n".encode()):
                 peer = Peer(Link(reader, writer), turn.spawn)

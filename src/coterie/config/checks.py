@@ -222,7 +222,7 @@ class _Checks:
             return
         try:
             ZoneInfo(zone)
-        except (KeyError, ValueError, OSError):
+        except KeyError, ValueError, OSError:
             self.check(("timezone",), _unknown("time zone", zone, sorted(available_timezones())))
 
 

@@ -136,7 +136,7 @@ async def write_team(settings: LiveSettings, route: str, key: Secret | None = No
     await edit(settings, *changes, FirstTeam(_TEAM.format(route=splice.render(route))))
 
 
-def _ask(url: str, body: dict[str, str] | None, answer: type[T]) -> T | None:
+def _ask[T](url: str, body: dict[str, str] | None, answer: type[T]) -> T | None:
     import http.client
     import urllib.request
 
@@ -146,7 +146,7 @@ def _ask(url: str, body: dict[str, str] | None, answer: type[T]) -> T | None:
         request = urllib.request.Request(url, data, {"Content-Type": "application/json"})
         with opener.open(request, timeout=OLLAMA_TIMEOUT) as response:
             return msgspec.json.decode(response.read(), type=answer)
-    except (OSError, ValueError, http.client.HTTPException, msgspec.DecodeError):
+    except OSError, ValueError, http.client.HTTPException, msgspec.DecodeError:
         return None
 
 

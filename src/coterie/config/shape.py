@@ -44,7 +44,7 @@ def read_config(text: str, report: Report) -> tuple[Config, set[str]]:
         report.error((), _syntax_message(error, text), error.problem_mark.line + 1)
     except YAMLError:
         report.error((), "Holds control characters. Save it as plain UTF-8 text.")
-    except (RecursionError, _TooLarge):
+    except RecursionError, _TooLarge:
         report.error((), f"Nests too deeply or has over {MAX_VALUES:,} values. Simplify it.")
     return Config(), set()
 

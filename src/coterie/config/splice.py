@@ -29,10 +29,10 @@ class _Node:
     kind: str = "scalar"  # Or mapping, list, alias.
     flow: bool = False
     text: str = ""
-    children: list["_Node"] = field(default_factory=list)
+    children: list[_Node] = field(default_factory=list)
 
     @property
-    def pairs(self) -> dict[str, tuple["_Node", "_Node"]]:
+    def pairs(self) -> dict[str, tuple[_Node, _Node]]:
         names, values = self.children[::2], self.children[1::2]
         return {name.text: (name, value) for name, value in zip(names, values, strict=True)}
 
@@ -171,7 +171,7 @@ def _data(text: str) -> dict[str, Any]:
         data = _parsed(text) or {}
         if isinstance(data, dict):
             return dict(_blank_empty(data))
-    except (YAMLError, RecursionError):
+    except YAMLError, RecursionError:
         pass
     raise Conflict("config.yaml cannot be read, so nothing was changed. Run `coterie doctor`.")
 

@@ -126,7 +126,7 @@ def split_header(text: str) -> tuple[dict[str, Any], list[str]]:
             raise Invalid(f"its header has `{key}` twice")
         try:
             headers[key] = msgspec.json.decode(value)
-        except (msgspec.DecodeError, RecursionError):
+        except msgspec.DecodeError, RecursionError:
             raise Invalid(
                 f"its header `{key[:40]}` must be one JSON value, such as a text in double quotes"
             ) from None

@@ -36,13 +36,13 @@ def caller_of(scope: Mapping[str, Any]) -> Caller:
     return caller
 
 
-def for_tokens(endpoint: Endpoint) -> Endpoint:
+def for_tokens[Endpoint](endpoint: Endpoint) -> Endpoint:
     """Let scoped tokens reach this endpoint, which must then hold them to their scope."""
     vars(endpoint)["access"] = "token"
     return endpoint
 
 
-def public(endpoint: Endpoint) -> Endpoint:
+def public[Endpoint](endpoint: Endpoint) -> Endpoint:
     """Let anyone reach this endpoint or mounted app."""
     vars(endpoint)["access"] = "public"
     return endpoint

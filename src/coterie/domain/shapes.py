@@ -28,7 +28,7 @@ def shaped(
     return mark
 
 
-def parse_body(body: bytes, kind: type[T]) -> T:
+def parse_body[T](body: bytes, kind: type[T]) -> T:
     try:
         return msgspec.json.decode(body, type=kind)
     except msgspec.ValidationError as error:

@@ -139,7 +139,7 @@ def parse(text: str, zone: str, now: float) -> Timetable:
         raise Invalid(f"A schedule's time has at most {_MAX_TEXT} characters. {_FORMS}")
     try:
         today = datetime.fromtimestamp(now, ZoneInfo(zone))
-    except (KeyError, ValueError, OSError):
+    except KeyError, ValueError, OSError:
         zones, city = sorted(available_timezones()), f"/{zone.replace(' ', '_')}".casefold()
         hint = suggest(zone, [name for name in zones if name.casefold().endswith(city)] or zones)
         raise Invalid(f"'{zone}' is not a time zone. {hint}") from None

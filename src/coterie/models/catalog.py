@@ -66,7 +66,7 @@ class Facts:
         return None if rates is None else sum(n * r for n, r in zip(counts, rates, strict=True))
 
 
-def _find_listing(model: str, endpoint: Endpoint) -> "Listing | None":
+def _find_listing(model: str, endpoint: Endpoint) -> Listing | None:
     if endpoint.preset is None and (endpoint.loopback or endpoint.base_url.startswith("http:")):
         return None
     from genai_prices.data_snapshot import get_snapshot

@@ -65,5 +65,5 @@ def without_status(report: str) -> str:
 def arguments_of(call: ToolCall) -> dict[str, Any]:
     try:
         return msgspec.json.decode(call.arguments or "{}", type=dict[str, Any])
-    except (msgspec.DecodeError, RecursionError):
+    except msgspec.DecodeError, RecursionError:
         return {"arguments": call.arguments}

@@ -34,7 +34,7 @@ class Spent(Struct, frozen=True):
         cached = self.cache_read_tokens + self.cache_write_tokens
         return self.input_tokens + self.output_tokens + cached
 
-    def __add__(self, other: "Spent") -> "Spent":
+    def __add__(self, other: Spent) -> Spent:
         calls, unpriced = self.calls + other.calls, self.unpriced_calls + other.unpriced_calls
         return Spent(
             calls,

@@ -18,7 +18,7 @@ from coterie.tasks.sessions import to_entry
 _RESULT_CHARACTERS = 4000
 
 
-async def watch(db: Database, feed: Feed, task_id: str) -> AsyncGenerator[Update, None]:
+async def watch(db: Database, feed: Feed, task_id: str) -> AsyncGenerator[Update]:
     """How it and its descendants stand, then each change, until no follow-up is owed either."""
     root_id = (await db.read(partial(get_task, task_id=task_id))).root_id
     known: dict[str, Standing] = {}

@@ -75,7 +75,7 @@ class Feed:
         with self.listening(topic, put):
             yield queue
 
-    async def follow(self, thread_id: str | None, cursor: int) -> AsyncGenerator[News, None]:
+    async def follow(self, thread_id: str | None, cursor: int) -> AsyncGenerator[News]:
         """A thread's events after `cursor`, each once and in order, then its news as it comes."""
         with self.subscribe(thread_id) as queue:
             while page := await self._db.read(

@@ -60,7 +60,7 @@ def is_role_name(text: str) -> bool:
 
 
 @cache
-def _parser() -> "MarkdownIt":
+def _parser() -> MarkdownIt:
     from markdown_it import MarkdownIt
 
     rules = ["code", "fence", "backticks", "list", "blockquote", "escape"]

@@ -19,7 +19,7 @@ class Target(Struct, frozen=True):
     def __str__(self) -> str:
         return ":".join(filter(None, (self.channel, self.conversation, self.thread)))
 
-    def covers(self, other: "Target") -> bool:
+    def covers(self, other: Target) -> bool:
         """A target that names no thread stands for every thread of its conversation."""
         return self in (other, replace(other, thread=None))
 

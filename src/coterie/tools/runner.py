@@ -194,7 +194,7 @@ class CallRunner:
                 # The call is stored first, or a crash would bring a new call with a new key.
                 await self._journal.sync()
             return await self._invoke(tool, context, arguments)
-        except (Interrupt, LeaseLost, Unavailable):
+        except Interrupt, LeaseLost, Unavailable:
             raise
         except (CoterieError, OSError) as error:
             return None if held else Output(str(error), error=True)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 MAX_SCHEMA_BYTES = 100_000
 
 
-def validator_for(schema: Mapping[str, Any]) -> "Validator":
+def validator_for(schema: Mapping[str, Any]) -> Validator:
     """Never reads a file or the network, whatever a `$ref` says."""
     import jsonschema_rs
 

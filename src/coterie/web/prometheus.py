@@ -41,7 +41,7 @@ async def scrape(core: Core) -> Response:
     try:
         async with asyncio.timeout(_DATABASE_SECONDS):
             shared = await _shared(core)
-    except (Unavailable, TimeoutError):
+    except Unavailable, TimeoutError:
         shared = []
     shared.append(_gauge("database_up", "The database can be read.", bool(shared)))
     text = await asyncio.to_thread(generate_latest, _Scrape(core, shared))

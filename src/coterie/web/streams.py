@@ -18,11 +18,11 @@ def event(name: str, data: object, cursor: int | None = None) -> ServerSentEvent
 
 
 def stream(
-    core: Core, caller: Caller, events: AsyncGenerator[ServerSentEvent, None]
+    core: Core, caller: Caller, events: AsyncGenerator[ServerSentEvent]
 ) -> EventSourceResponse:
     """It ends if the caller's token is revoked."""
 
-    async def while_allowed() -> AsyncGenerator[ServerSentEvent, None]:
+    async def while_allowed() -> AsyncGenerator[ServerSentEvent]:
         async with aclosing(events):
             async for each in events:
                 if not (caller.owner or await core.db.read(lambda db: is_current(db, caller))):

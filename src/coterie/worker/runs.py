@@ -66,7 +66,7 @@ class Runner:
                         await journal.sync()
             run.scope = None
             await journal.hand_back()
-        except (LeaseLost, Unavailable):
+        except LeaseLost, Unavailable:
             pass
         finally:
             run.scope = None
@@ -89,7 +89,7 @@ class Runner:
             result = await run_until_accepted(job, executor, self._jobs.check_command)
         except Interrupt as interrupt:
             result = interrupt.result
-        except (LeaseLost, Unavailable):
+        except LeaseLost, Unavailable:
             raise
         except CoterieError as error:
             result = Outcome(Ending.ERROR, error=str(error))

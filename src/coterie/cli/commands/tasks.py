@@ -31,7 +31,7 @@ def command() -> None:
 @limit_option(20)
 @json_option
 @with_core
-async def list_tasks(core: "Core", limit: int, as_json: bool) -> None:
+async def list_tasks(core: Core, limit: int, as_json: bool) -> None:
     """List the latest requests, newest first. The cost includes their sub-agents."""
     from coterie.cli.task_views import show_requests
 
@@ -43,7 +43,7 @@ async def list_tasks(core: "Core", limit: int, as_json: bool) -> None:
 @click.option("--transcript", "-t", is_flag=True, help="Print what this task said and did.")
 @json_option
 @with_core
-async def show(core: "Core", task_id: str, transcript: bool, as_json: bool) -> None:
+async def show(core: Core, task_id: str, transcript: bool, as_json: bool) -> None:
     """Print a task's tree: each task's state, reason for waiting, time, cost and agent file."""
     from coterie.cli.task_views import show_transcript, show_tree
 
@@ -64,7 +64,7 @@ def wait(task_id: str, quiet: bool) -> None:
 @command.command()
 @task_argument
 @with_core
-async def stop(core: "Core", task_id: str) -> None:
+async def stop(core: Core, task_id: str) -> None:
     """Stop a task and all that descends from it."""
     from coterie.actions import control
 
@@ -74,7 +74,7 @@ async def stop(core: "Core", task_id: str) -> None:
 @command.command()
 @task_argument
 @with_core
-async def retry(core: "Core", task_id: str) -> None:
+async def retry(core: Core, task_id: str) -> None:
     """Give a failed or stopped task another run, from where it was."""
     from coterie.actions import control
 
@@ -86,7 +86,7 @@ async def retry(core: "Core", task_id: str) -> None:
 @task_argument
 @click.argument("words", metavar="TEXT", nargs=-1, required=True)
 @with_core
-async def steer(core: "Core", task_id: str, words: tuple[str, ...]) -> None:
+async def steer(core: Core, task_id: str, words: tuple[str, ...]) -> None:
     """Give a task extra instructions. One that has ended carries on with them."""
     from coterie.actions import control
 
@@ -104,7 +104,7 @@ async def steer(core: "Core", task_id: str, words: tuple[str, ...]) -> None:
     help="How long an approval holds.",
 )
 @with_core
-async def answer(core: "Core", task_id: str, words: tuple[str, ...], scope: Scope) -> None:
+async def answer(core: Core, task_id: str, words: tuple[str, ...], scope: Scope) -> None:
     """Answer an item of `coterie inbox`.
 
     For an approval, ANSWER is `approve` or `decline`, which a reason may follow.
@@ -123,6 +123,6 @@ async def answer(core: "Core", task_id: str, words: tuple[str, ...], scope: Scop
     _report(core, f"Answered {task.id}.", task)
 
 
-def _report(core: "Core", done: str, task: Task) -> None:
+def _report(core: Core, done: str, task: Task) -> None:
     hint = f" No server is running: `coterie tasks wait {task.root_id}` carries it on."
     tell(done if server_url(core.home) else done + hint)

@@ -108,7 +108,7 @@ def _hum_model(path: Path) -> str | Mistake | None:
     return model.strip() or None
 
 
-def _keep(cache: dict[K, V], key: K, value: V) -> V:
+def _keep[K, V](cache: dict[K, V], key: K, value: V) -> V:
     cache.pop(key, None)
     cache[key] = value
     if len(cache) > MAX_CACHED:

@@ -51,7 +51,7 @@ def parse_arguments(call: ToolCall) -> Json | None:
     """None for what is not a JSON object, which providers refuse to be sent back."""
     try:
         return _decode_object(call.arguments)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
 
 

@@ -53,7 +53,7 @@ def data_part(text: str) -> a2a.Part | None:
         return None
     try:
         value = msgspec.json.decode(text)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
     return ParseDict({"data": value, "mediaType": JSON}, a2a.Part()) if _fits(value, 0) else None
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 def router(core: Core) -> APIRouter:
     loaded: Server | None = None
 
-    async def server() -> "Server":
+    async def server() -> Server:
         nonlocal loaded
         if not core.config.a2a.serve:
             raise NotFound("This server does not serve A2A. Its owner can set a2a.serve to true.")

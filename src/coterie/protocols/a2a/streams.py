@@ -43,7 +43,7 @@ async def follow(
     until: Collection[str],
     history_length: int | None = None,
     from_start: bool = False,
-) -> AsyncGenerator[Update, None]:
+) -> AsyncGenerator[Update]:
     """`queue` is subscribed to the task. It also ends if the caller's token is revoked."""
 
     def snapshot(db: Reader) -> tuple[Standing, a2a.Task]:

@@ -89,7 +89,7 @@ class Exchanges:
         core, identity = self._core, await self._identify(caller, turn, headers)
         answered = False
 
-        async def pieces() -> AsyncGenerator[str | Result, None]:
+        async def pieces() -> AsyncGenerator[str | Result]:
             nonlocal answered
             narration = Narration(exchange.fresh, core.clock.now)
             # An answer that a program will parse is checked before any of it is sent.

@@ -30,7 +30,7 @@ def completion(exchange: Exchange, result: Result) -> Json:
 
 async def completion_chunks(
     with_usage: bool, exchange: Exchange, pieces: AsyncIterator[str | Result]
-) -> AsyncGenerator[bytes, None]:
+) -> AsyncGenerator[bytes]:
     def chunk(delta: Json, finish: str | None = None) -> bytes:
         choice = {"index": 0, "delta": delta, "finish_reason": finish, "logprobs": None}
         return _data(_chat(exchange, "chat.completion.chunk", [choice]))
@@ -66,7 +66,7 @@ def response(exchange: Exchange, request: ResponseRequest, text: str, spent: Spe
 
 async def response_events(
     request: ResponseRequest, exchange: Exchange, pieces: AsyncIterator[str | Result]
-) -> AsyncGenerator[bytes, None]:
+) -> AsyncGenerator[bytes]:
     numbers = itertools.count()
 
     def event(kind: str, **fields: Any) -> bytes:

@@ -206,7 +206,7 @@ def _file(name: str, url: str | None) -> File:
         )
     try:
         data = base64.b64decode("".join(url[found.end() :].split()), validate=True)
-    except (binascii.Error, ValueError):
+    except binascii.Error, ValueError:
         raise Invalid(f"The {name} is not valid base64. Encode it again.") from None
     return File(name[:256], found[1].lower(), data)
 

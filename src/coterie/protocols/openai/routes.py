@@ -39,7 +39,7 @@ _HEADERS = {
 _WATCH_AFTER_SECONDS = 0.05  # A quicker turn is spared the cost of watching its connection.
 _STALLED_SECONDS = 60
 
-Render = Callable[[Exchange, AsyncIterator[str | Result]], AsyncGenerator[bytes, None]]
+Render = Callable[[Exchange, AsyncIterator[str | Result]], AsyncGenerator[bytes]]
 
 
 class PlainRoute(APIRoute):

@@ -35,7 +35,7 @@ class BrowserTools(Toolset):
         """Open a URL in a browser. Returns the page, with a ref for each element."""
         url = web_url(url)
 
-        async def step(window: "Window") -> Output:
+        async def step(window: Window) -> Output:
             await window.open(url)
             return await _read(window)
 
@@ -50,7 +50,7 @@ class BrowserTools(Toolset):
     async def browser_screenshot(self, call: Call, full_page: bool = False) -> Output:
         """See the open page."""
 
-        async def step(window: "Window") -> Output:
+        async def step(window: Window) -> Output:
             image = await window.screenshot(full_page)
             return Output(f"Screenshot of {window.url}", files=(image,), outside=True)
 
@@ -83,13 +83,13 @@ class BrowserTools(Toolset):
     async def _act(
         self, call: Call, ref: str, text: str | None = None, submit: bool = False
     ) -> Output:
-        async def step(window: "Window") -> Output:
+        async def step(window: Window) -> Output:
             await window.act(ref, text, submit)
             return await _read(window)
 
         return await self._use(call, step)
 
-    async def _use(self, call: Call, step: "Step", *, create: bool = False) -> Output:
+    async def _use(self, call: Call, step: Step, *, create: bool = False) -> Output:
         if self._chromium is None:
             try:
                 await preload("coterie.tools.browser.chromium")
@@ -104,7 +104,7 @@ class BrowserTools(Toolset):
         return await self._chromium.use(_session(call), config, step, create=create)
 
 
-async def _read(window: "Window") -> Output:
+async def _read(window: Window) -> Output:
     return Output(await window.read(), outside=True)
 
 

@@ -152,7 +152,7 @@ def _split_glob(pattern: str, path: str) -> tuple[str, str]:
     return os.path.join(path, os.path.expanduser(fixed)), pattern[len(fixed) :] or "*"
 
 
-async def _search(call: Call, root: Path, run: Callable[["Search"], str]) -> str:
+async def _search(call: Call, root: Path, run: Callable[[Search], str]) -> str:
     places = places_of(call.seat)
     # Leave to search a folder does not cover the credentials somewhere below it.
     credentials_too = call.seat.permission is Permission.FULL or root in places.credentials

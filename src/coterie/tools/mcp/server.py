@@ -54,7 +54,7 @@ class Server:
         if self._attempt and not self._attempt.done() and not self._problem and not self.entries:
             await asyncio.wait([self._attempt], timeout=max(self._first_wanted + patience - now, 0))
 
-    async def reach(self) -> "Link":
+    async def reach(self) -> Link:
         if self._closed:
             raise Unreachable(f"The settings of MCP server {self.name} changed. Call again.")
         self._connect()

@@ -95,7 +95,7 @@ def _attendant() -> _Attendant:
     return _Attendant()
 
 
-def _dismiss(requests: socket.socket, child: "subprocess.Popen[bytes]") -> None:
+def _dismiss(requests: socket.socket, child: subprocess.Popen[bytes]) -> None:
     requests.close()
     child.kill()
     child.wait()

@@ -68,7 +68,7 @@ class Scratch:
     fixed: Path  # No command can write here.
 
     @classmethod
-    def prepare(cls, seat: Seat) -> "Scratch":
+    def prepare(cls, seat: Seat) -> Scratch:
         base = real(seat.home.root) / "agents" / seat.agent.name / "sandbox"
         session = quote(seat.task.session_id or seat.task.id, safe="")[-200:]
         scratch = cls(base / "cache", base / "tmp" / f"_{session}", base / "fixed")

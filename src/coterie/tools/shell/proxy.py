@@ -47,7 +47,7 @@ class Proxy:
             far_reader, far_writer = await self._connect(host, port)
         except Refused as refusal:
             writer.write(_response("403 Forbidden", str(refusal)))
-        except (ValueError, EOFError, asyncio.LimitOverrunError):
+        except ValueError, EOFError, asyncio.LimitOverrunError:
             writer.write(_response("400 Bad Request", "This is not an HTTP proxy request."))
         except OSError as error:
             writer.write(_response("502 Bad Gateway", f"Could not connect: {error!r}"))

@@ -72,7 +72,9 @@ async def search(query: str, settings: SearchSettings, secrets: Secrets) -> list
     ]
 
 
-async def _ask(provider: str, shape: type[Shape], method: str, url: str, **options: Any) -> Shape:
+async def _ask[Shape](
+    provider: str, shape: type[Shape], method: str, url: str, **options: Any
+) -> Shape:
     try:
         async with (
             aiohttp.ClientSession(trust_env=url.startswith("https:")) as session,

@@ -84,7 +84,7 @@ class WebTools(Toolset):
         ]
         return Output("\n\n".join(entries) or "No results.", outside=bool(entries))
 
-    async def _fetch(self, seat: Seat, url: str) -> "Document":
+    async def _fetch(self, seat: Seat, url: str) -> Document:
         await preload("coterie.tools.web.documents")
         from coterie.tools.web.documents import read_document
         from coterie.tools.web.download import download
@@ -94,7 +94,7 @@ class WebTools(Toolset):
         async with self._converting:
             return await read_document(found, self._seconds)
 
-    def _keep(self, key: tuple[str | None, str], document: "Document") -> None:
+    def _keep(self, key: tuple[str | None, str], document: Document) -> None:
         self._kept.pop(key, None)
         if len(document.pages) > 1:
             self._kept[key] = document

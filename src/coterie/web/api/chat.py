@@ -144,7 +144,7 @@ def _utterance(caller: Caller, message: ChatMessage) -> Utterance:
     )
 
 
-async def _news(core: Core, thread_id: str, cursor: int) -> AsyncGenerator[ServerSentEvent, None]:
+async def _news(core: Core, thread_id: str, cursor: int) -> AsyncGenerator[ServerSentEvent]:
     async with aclosing(core.feed.follow(thread_id, cursor)) as following:
         async for news in following:
             if isinstance(news, Live):

@@ -121,7 +121,7 @@ def router(core: Core) -> APIRouter:
     return routes
 
 
-async def _updates(core: Core, task_id: str) -> AsyncGenerator[ServerSentEvent, None]:
+async def _updates(core: Core, task_id: str) -> AsyncGenerator[ServerSentEvent]:
     async with contextlib.aclosing(watch(core.db, core.feed, task_id)) as updates:
         async for update in updates:
             yield event(type(update).__name__.lower(), update)

@@ -86,7 +86,7 @@ class Site:
     async def render(self, template: str, context: Mapping[str, Any]) -> str:
         return await asyncio.to_thread((await self._loaded()).page, template, context)
 
-    async def _loaded(self) -> "Templates":
+    async def _loaded(self) -> Templates:
         async with self._loading:
             if self._templates is None:
                 self._templates = await asyncio.to_thread(_templates, lambda: self.core.config)
@@ -194,17 +194,17 @@ def _title_of(status: int) -> str:
     return {401: "Sign in to Coterie", 404: "Not found"}.get(status, "That did not work")
 
 
-def _live_parts(templates: "Templates", view: View, context: Mapping[str, Any]) -> dict[str, str]:
+def _live_parts(templates: Templates, view: View, context: Mapping[str, Any]) -> dict[str, str]:
     frame = "".join(templates.live_parts("frame.html", context).values())
     return {"frame": frame, **templates.live_parts(view.template, context)}
 
 
-def _templates(config: Callable[[], Config]) -> "Templates":
+def _templates(config: Callable[[], Config]) -> Templates:
     from coterie.web.pages.templating import Templates
 
     return Templates(config)
 
 
 @cache
-def _bare_templates() -> "Templates":
+def _bare_templates() -> Templates:
     return _templates(Config)
