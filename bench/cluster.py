@@ -204,7 +204,7 @@ def check(rig: Rig, sent: dict[str, list[Order]]) -> list[str]:
     problems = [
         f"{address} got {replies[address]}"
         for address, orders in sent.items()
-        if replies[address] != list(map(Order.expected, orders, [None, *orders]))
+        if replies[address] != list(map(Order.expected, orders, [None, *orders], strict=False))
     ]
     fans = sum(map(len, sent.values())) // 2
     counts = {

@@ -8,14 +8,11 @@ import socket
 import subprocess
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 import aiohttp
 import psutil
 
 START_SECONDS = 90
-
-T = TypeVar("T")
 
 
 class Failure(Exception):

@@ -1,5 +1,5 @@
 # From the top of the checkout: docker build -f deploy/Dockerfile -t coterie .
-FROM python:3.11-slim-bookworm AS build
+FROM python:3.15-slim AS build
 ARG EXTRAS=postgres,otel
 WORKDIR /source
 COPY pyproject.toml README.md LICENSE requirements/dev.txt ./
@@ -9,7 +9,7 @@ RUN sed -n 's/ \\$//; /^[a-z]/p' dev.txt > versions.txt \
     && python -m venv /opt/coterie \
     && /opt/coterie/bin/pip install --no-cache-dir --constraint versions.txt ".[$EXTRAS]"
 
-FROM python:3.11-slim-bookworm
+FROM python:3.15-slim
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends bubblewrap git tini \
     && rm -rf /var/lib/apt/lists/* \

@@ -42,7 +42,8 @@ def find_pip(python: Path, scratch: str) -> list[str | Path]:
 
 def install(environment: Path, lock: str) -> None:
     python = environment / "bin" / "python"
-    if not python.exists():
+    is_recent = f"import sys; sys.exit(sys.version_info < {sys.version_info[:2]})"
+    if not (python.exists() and works(python, "-c", is_recent)):
         # The link dangles once the Python that made it is uninstalled.
         venv.create(environment, symlinks=True, clear=python.is_symlink())
     print(f"Installing {lock} into {environment}. This takes a minute, once.", file=sys.stderr)

@@ -85,6 +85,31 @@ async def test_corrections_are_bounded(start, wrong):
     assert len(asked(team, "Child")) == 1 + MAX_CORRECTIONS
 
 
+def lists_of_lists(hops, ways):
+    """Each level of a value is reached through `hops` references, with `ways` choices at each."""
+    steps = {str(n): {"allOf": [{"$ref": f"#/$defs/{n + 1}"}] * ways} for n in range(hops)}
+    steps[str(hops)] = {"type": "array", "items": {"$ref": "#"}}
+    return {"$ref": "#/$defs/0", "$defs": steps}
+
+
+@pytest.mark.parametrize(
+    ("hops", "ways", "depth", "feedback"),
+    [
+        (0, 1, 20_000, "nests over 200 levels"),
+        (1_000, 1, 200, "cannot be checked"),
+        (60, 2, 1, "cannot be checked"),
+    ],
+)
+async def test_no_schema_or_answer_hangs_or_ends_the_server(
+    start, monkeypatch, hops, ways, depth, feedback
+):
+    monkeypatch.setattr("coterie.worker.acceptance.MATCH_SECONDS", 1)
+    replies = ["[" * depth + "]" * depth, "prose", "prose"]
+    team = await start(delegating(*replies, output_schema=lists_of_lists(hops, ways)))
+    assert (await answer_to(team, "Go")).startswith("[failed: schema_mismatch]")
+    assert feedback in asked(team, "Child")[-1].user_texts[1]
+
+
 @pytest.mark.parametrize(
     ("lead", "named", "theirs", "writes"),
     [

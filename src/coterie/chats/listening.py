@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Awaitable, Callable
-from typing import NoReturn, ParamSpec
+from typing import NoReturn
 
 from coterie.chats.connector import Connector, Incoming, NotSent
 from coterie.domain.clock import Clock
@@ -12,7 +12,6 @@ from coterie.system.background import backoff
 log = logging.getLogger(__name__)
 
 _STEADY_SECONDS = 120
-_P = ParamSpec("_P")
 
 
 async def keep_listening(
@@ -34,7 +33,7 @@ async def keep_listening(
 
 
 def read_or_skip[**P](
-    read: Callable[_P, Incoming | None], *args: _P.args, **kwargs: _P.kwargs
+    read: Callable[P, Incoming | None], *args: P.args, **kwargs: P.kwargs
 ) -> Incoming | None:
     """A message of an unforeseen shape would otherwise be replayed for ever, ahead of the rest."""
     try:

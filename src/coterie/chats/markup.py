@@ -105,7 +105,7 @@ def _table(table: SyntaxTreeNode) -> str:
         [_plain(cell) for cell in row.children] for part in table.children for row in part.children
     ]
     widths = [min(max(map(len, column)), 40) for column in zip_longest(*rows, fillvalue="")]
-    return "\n".join(" | ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return "\n".join(" | ".join(map(str.ljust, row, widths, strict=False)).rstrip() for row in rows)
 
 
 def _inner_bars(row: str) -> int:

@@ -3,13 +3,10 @@
 import functools
 import os
 from collections.abc import Awaitable, Callable, Coroutine
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate
 
 if TYPE_CHECKING:
     from coterie.actions.core import Core
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 
 def run_async[T](work: Coroutine[Any, Any, T]) -> T:

@@ -2,11 +2,9 @@
 
 import re
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import click
-
-FC = TypeVar("FC", bound=Callable[..., Any])
 
 agent_option = click.option(
     "--agent", "-a", "-agent", "agent", metavar="NAME", help="The agent. Default: the first."
@@ -37,7 +35,9 @@ metrics_listen_option = click.option(
 browser_option = click.option("--no-browser", is_flag=True, help="Only print the sign-in link.")
 
 
-def limit_option(default: int, counts: str = "How many.") -> Callable[[FC], FC]:
+def limit_option[FC: Callable[..., Any]](
+    default: int, counts: str = "How many."
+) -> Callable[[FC], FC]:
     kind = click.IntRange(1, 10_000)
     return click.option("--limit", "-n", default=default, type=kind, metavar="N", help=counts)
 

@@ -3,13 +3,10 @@
 import re
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TypeVar
 
 import click
 
 from coterie.domain.text import shortened
-
-T = TypeVar("T")
 
 # C0 and C1 controls but for tab and newline, and the marks that reorder what is shown.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -64,4 +61,6 @@ def show_table(headings: Iterable[str], rows: Iterable[Iterable[object]]) -> Non
         *(["-" if cell is None else one_line(str(cell), 200) for cell in row] for row in rows),
     ]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    click.echo("\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
+    click.echo(
+        "\n".join("  ".join(map(str.ljust, line, widths, strict=True)).rstrip() for line in lines)
+    )

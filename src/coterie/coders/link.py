@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from coterie.domain.errors import CoterieError
+from coterie.domain.nesting import decode_json
 
 MAX_LINE_BYTES = 64 << 20
 METHOD_NOT_FOUND = -32601
@@ -40,8 +41,8 @@ class Link:
     async def __aiter__(self) -> AsyncIterator[Json]:
         while line := await self._line():
             try:
-                message = msgspec.json.decode(line, type=dict)
-            except ValueError, RecursionError:
+                message = decode_json(line, dict)
+            except ValueError:
                 logging.getLogger(__name__).debug("Skipped a line that is not a JSON object")
                 continue
             yield message

@@ -13,6 +13,7 @@ from coterie.config.live import LiveSettings
 from coterie.config.secrets import holds_credential
 from coterie.domain.errors import Conflict, Invalid, NotFound
 from coterie.domain.names import no_such_agent, suggest
+from coterie.domain.nesting import decode_json
 from coterie.domain.settings import AgentSettings, Permission
 
 SUFFIX = ".coterie-agent.json"
@@ -109,7 +110,7 @@ def read_export(data: bytes) -> Offer:
     if len(data) > MAX_BYTES:
         raise Invalid(f"An agent's file is at most {MAX_BYTES:,} bytes. Check that this is one.")
     try:
-        document = msgspec.json.decode(data.decode("utf-8-sig"))
+        document = decode_json(data.decode("utf-8-sig"), object)
         if not isinstance(document, dict) or document.get("format") != FORMAT:
             raise Invalid("This is not an exported agent. Make one with `coterie agents export`.")
         if (version := document.get("version")) not in (VERSION, str(VERSION)):
@@ -125,7 +126,7 @@ def read_export(data: bytes) -> Offer:
         offer = Offer(msgspec.convert(values, AgentSettings, strict=False))
     except UnicodeDecodeError as error:
         raise Invalid("The agent's file is not UTF-8 text. Save it as UTF-8.") from error
-    except (msgspec.DecodeError, RecursionError) as error:
+    except msgspec.DecodeError as error:
         raise Invalid(f"The agent's file is damaged ({error}). Export it again.") from error
     # Control characters could redraw the preview on a terminal.
     if not all(line.isprintable() for line in (file.name, *offer.preview())):

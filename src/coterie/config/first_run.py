@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 import msgspec
 
@@ -13,8 +12,6 @@ from coterie.config.live import LiveSettings
 from coterie.config.programs import PROGRAMS
 from coterie.domain.errors import Conflict, Invalid
 from coterie.domain.settings import Secrets
-
-T = TypeVar("T")
 
 OLLAMA_TIMEOUT = 2.0
 

@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -19,8 +18,6 @@ from coterie.config.shape import read_config
 from coterie.domain.home import Home
 from coterie.domain.projects import BUTLER
 from coterie.domain.settings import AgentSettings, Config
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -39,7 +36,7 @@ def load(
     """Raises `ConfigError` with every mistake. An edit is tried out by passing its own `read`."""
     report = Report(home.config)
 
-    def attempt(step: Callable[[], T | None], fallback: T) -> T:
+    def attempt[T](step: Callable[[], T | None], fallback: T) -> T:
         try:
             return step() or fallback
         except ConfigError as error:

@@ -25,7 +25,7 @@ MAX_VALUES = 200_000  # Aliases can make a small file stand for a huge one.
 BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _NULL = "tag:yaml.org,2002:null"
 _MERGE = "tag:yaml.org,2002:merge"
-_BAD: Any = object()
+_BAD = sentinel("_BAD")
 
 
 class _TooLarge(Exception):

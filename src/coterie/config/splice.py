@@ -19,7 +19,7 @@ Key = Sequence[str]
 
 _PLAIN = re.compile(r"(?:[^\W\d]|~?/)[\w ./-]*(?<! )")
 _KEYWORDS = ("null", "true", "false", "yes", "no", "on", "off", "y", "n")
-_ABSENT: Any = object()
+_ABSENT = sentinel("_ABSENT")
 
 
 @dataclass

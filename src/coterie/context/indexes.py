@@ -12,6 +12,7 @@ from coterie.context.drafts import digest
 from coterie.context.kinds import AREA_SCHEMA, KINDS, PROTOCOL, ROOT_SCHEMA
 from coterie.context.records import Record, render_header
 from coterie.domain.errors import Conflict
+from coterie.domain.nesting import decode_json
 
 ROOT = "context/context.index.md"
 REGISTRY = ".whyve/owners/registry.json"
@@ -78,8 +79,8 @@ def area_index(disk: Disk, kind: str, records: Iterable[Record]) -> str:
 
 def _decode(disk: Disk, path: str, shape: type[Any]) -> Any:
     try:
-        return msgspec.json.decode(disk.read(path) or "{}", type=shape)
-    except (msgspec.DecodeError, RecursionError) as error:
+        return decode_json(disk.read(path) or "{}", shape)
+    except msgspec.DecodeError as error:
         raise Conflict(f"{disk.where(path)}: {error}. Mend it, or delete it.") from None
 
 

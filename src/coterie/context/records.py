@@ -10,6 +10,7 @@ import msgspec
 
 from coterie.context.kinds import COMMON_HEADERS, KINDS, SOURCES, section_name
 from coterie.domain.errors import Invalid
+from coterie.domain.nesting import decode_json
 
 Sections = tuple[tuple[str, str], ...]
 
@@ -125,8 +126,8 @@ def split_header(text: str) -> tuple[dict[str, Any], list[str]]:
         if (key := key.strip().lower()) in headers:
             raise Invalid(f"its header has `{key}` twice")
         try:
-            headers[key] = msgspec.json.decode(value)
-        except msgspec.DecodeError, RecursionError:
+            headers[key] = decode_json(value, object)
+        except msgspec.DecodeError:
             raise Invalid(
                 f"its header `{key[:40]}` must be one JSON value, such as a text in double quotes"
             ) from None

@@ -1,7 +1,7 @@
 """Who is calling over HTTP, and which routes let in more than the owner."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -10,7 +10,6 @@ from coterie.domain.tasks import OWNER
 CALLER = "coterie.caller"  # Its key in the ASGI scope.
 
 Access = Literal["owner", "token", "public"]
-Endpoint = TypeVar("Endpoint")
 
 
 class Caller(Struct, frozen=True):

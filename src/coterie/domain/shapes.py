@@ -1,15 +1,12 @@
 """The structs that an HTTP endpoint takes and gives, from which its OpenAPI entry is made."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import msgspec
 from msgspec import Struct
 
-from coterie.domain.callers import Endpoint
 from coterie.domain.errors import Invalid
-
-T = TypeVar("T")
+from coterie.domain.nesting import decode_json
 
 
 class Shape(Struct, frozen=True):
@@ -18,7 +15,7 @@ class Shape(Struct, frozen=True):
     streams: bool  # It may answer with server-sent events.
 
 
-def shaped(
+def shaped[Endpoint](
     *, takes: object = None, gives: object = None, streams: bool = False
 ) -> Callable[[Endpoint], Endpoint]:
     def mark(endpoint: Endpoint) -> Endpoint:
@@ -30,8 +27,8 @@ def shaped(
 
 def parse_body[T](body: bytes, kind: type[T]) -> T:
     try:
-        return msgspec.json.decode(body, type=kind)
+        return decode_json(body, kind)
     except msgspec.ValidationError as error:
         raise Invalid(f"{error}. /openapi.json describes the request.") from None
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise Invalid(f"The body cannot be read: {error}. Send a JSON object in UTF-8.") from None

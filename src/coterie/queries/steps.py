@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from coterie.domain.entries import Asked, Assistant, Ended, Summary, ToolCall, ToolResult, User
+from coterie.domain.nesting import decode_json
 from coterie.domain.tasks import Task, headline
 from coterie.store.database import Reader
 from coterie.tasks.sessions import entries_of
@@ -64,6 +65,6 @@ def without_status(report: str) -> str:
 
 def arguments_of(call: ToolCall) -> dict[str, Any]:
     try:
-        return msgspec.json.decode(call.arguments or "{}", type=dict[str, Any])
-    except msgspec.DecodeError, RecursionError:
+        return decode_json(call.arguments or "{}", dict[str, Any])
+    except msgspec.DecodeError:
         return {"arguments": call.arguments}

@@ -7,13 +7,12 @@ SQL is portable: `?` placeholders, integers for booleans, JSON as text. A functi
 import logging
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from enum import Enum, auto
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import msgspec
 
 from coterie.domain.tasks import Task
 
-T = TypeVar("T")
 Row = Sequence[Any]
 Run = Callable[[str, Sequence[Any]], list[Row]]
 SHUTTING_DOWN = "Coterie is shutting down. Try again once it has restarted."
@@ -75,16 +74,16 @@ class Commit(Enum):
 
 
 class Database(Protocol):
-    def write(self, change: Callable[[Tx], T], commit: Commit = Commit.NOW) -> Awaitable[T]:
+    def write[T](self, change: Callable[[Tx], T], commit: Commit = Commit.NOW) -> Awaitable[T]:
         """Apply `change` whole or not at all, even if the caller is cancelled meanwhile.
 
         Raises `Unavailable` when storage fails.
         """
 
-    async def read(self, view: Callable[[Reader], T]) -> T:
+    async def read[T](self, view: Callable[[Reader], T]) -> T:
         """A few indexed lookups in one snapshot."""
 
-    async def scan(self, view: Callable[[Reader], T]) -> T:
+    async def scan[T](self, view: Callable[[Reader], T]) -> T:
         """Like `read`, for work that is too long for the event loop."""
 
     def on_events(self, callback: Callable[[], None]) -> None:

@@ -19,7 +19,7 @@ import apsw
 
 from coterie.domain.clock import Clock
 from coterie.domain.errors import Unavailable
-from coterie.store.database import SHUTTING_DOWN, Commit, Reader, Row, Run, T, Tx
+from coterie.store.database import SHUTTING_DOWN, Commit, Reader, Row, Run, Tx
 from coterie.store.migrate import migrate
 
 _LOCK_WAIT_MS = 30_000
@@ -80,7 +80,7 @@ class SqliteDatabase:
         self._writing = asyncio.create_task(self._write_batches())
         self._watching = asyncio.create_task(self._watch_other_processes())
 
-    def write(self, change: Callable[[Tx], T], commit: Commit = Commit.NOW) -> Awaitable[T]:
+    def write[T](self, change: Callable[[Tx], T], commit: Commit = Commit.NOW) -> Awaitable[T]:
         if self._closing:
             raise Unavailable(SHUTTING_DOWN)
         future: asyncio.Future[T] = self._loop.create_future()
@@ -90,12 +90,12 @@ class SqliteDatabase:
             self._wake.set()
         return future
 
-    async def read(self, view: Callable[[Reader], T]) -> T:
+    async def read[T](self, view: Callable[[Reader], T]) -> T:
         # Each commit empties the other connection's page cache, but not the writer's own.
         in_use = self._busy or self._applied
         return self._view(self._reader if in_use else self._writer, view)
 
-    async def scan(self, view: Callable[[Reader], T]) -> T:
+    async def scan[T](self, view: Callable[[Reader], T]) -> T:
         def on_own_connection() -> T:
             with contextlib.closing(self._connect()) as connection:
                 return self._view(connection, view)
@@ -136,7 +136,7 @@ class SqliteDatabase:
             log.flush()
             os.fsync(log.fileno())
 
-    def _view(self, connection: apsw.Connection, view: Callable[[Reader], T]) -> T:
+    def _view[T](self, connection: apsw.Connection, view: Callable[[Reader], T]) -> T:
         run = _runner(connection)
         try:
             run("BEGIN", ())

@@ -6,7 +6,7 @@ from functools import partial
 
 from coterie.domain.events import Event
 from coterie.domain.tasks import Task
-from coterie.store.database import Commit, Database, Reader, T, Tx
+from coterie.store.database import Commit, Database, Reader, Tx
 from coterie.store.feed import Feed, News
 from coterie.tasks.leases import next_in_line
 from coterie.tasks.rows import get_task
@@ -26,7 +26,7 @@ class Engine:
         self.dispatcher: Dispatcher | None = None
         self._awaited: dict[str, list[asyncio.Event]] = {}  # By task.
 
-    def write(self, change: Callable[[Tx], T], commit: Commit = Commit.NOW) -> Awaitable[T]:
+    def write[T](self, change: Callable[[Tx], T], commit: Commit = Commit.NOW) -> Awaitable[T]:
         def with_consequences(tx: Tx) -> T:
             result = change(tx)
             observed = 0
@@ -54,7 +54,7 @@ class Engine:
 
         return await self.once_settled(task_id, view)
 
-    async def once_settled(self, task_id: str, view: Callable[[Reader], T | None]) -> T:
+    async def once_settled[T](self, task_id: str, view: Callable[[Reader], T | None]) -> T:
         """What `view` finds, which is None for as long as the task has no outcome."""
         changed = asyncio.Event()
 

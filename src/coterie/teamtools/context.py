@@ -5,7 +5,7 @@ import hashlib
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from msgspec import Meta
 
@@ -20,8 +20,6 @@ from coterie.domain.settings import Permission
 from coterie.domain.tasks import Task
 from coterie.domain.tools import Call, Output, Risk, Seat, Tool, ToolError, Toolset
 from coterie.tools.define import bind_all, tool
-
-T = TypeVar("T")
 
 _WHOLE, _LISTED, _EXCERPT = 3, 20, 2000
 _WHEN = {
@@ -119,7 +117,7 @@ class ContextTools(Toolset):
         written = await self._use(seat, lambda vault: vault.write(draft, author, call.key))
         return f"Recorded {written.id} in {written.path}."
 
-    async def _use(self, seat: Seat, work: Callable[[Vault], T]) -> T:
+    async def _use[T](self, seat: Seat, work: Callable[[Vault], T]) -> T:
         folder = _folder(seat)
         if not folder:
             raise ToolError("This task belongs to no project, so it has no records.")

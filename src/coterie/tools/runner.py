@@ -16,6 +16,7 @@ from coterie.domain.errors import CoterieError, LeaseLost, Unavailable
 from coterie.domain.execution import Approvers, Journal
 from coterie.domain.models import ToolSpec
 from coterie.domain.names import suggest
+from coterie.domain.nesting import decode_json
 from coterie.domain.settings import Permission
 from coterie.domain.tasks import (
     APPROVED,
@@ -208,8 +209,8 @@ class CallRunner:
             offered = suggest(call.name, (spec.name for spec in self.specs))
             raise ToolError(f"There is no tool '{call.name}' here. {offered}")
         try:
-            return tool, msgspec.json.decode(call.arguments.strip() or "{}", type=dict)
-        except (msgspec.DecodeError, RecursionError) as error:
+            return tool, decode_json(call.arguments.strip() or "{}", dict)
+        except msgspec.DecodeError as error:
             reply = self._journal.progress.reply
             cut = "Your reply hit the output limit, so send less at once. " * bool(
                 reply and reply.truncated

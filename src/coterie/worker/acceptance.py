@@ -2,22 +2,25 @@
 
 import re
 from collections.abc import Awaitable, Callable, Mapping
-from itertools import islice
 from typing import Any
 
 import msgspec
 
 from coterie.domain.entries import User
 from coterie.domain.execution import Executor, Job
+from coterie.domain.nesting import decode_json
 from coterie.domain.tasks import Ending, Outcome, Wait
 from coterie.domain.tools import Call, Output
-from coterie.tools.schemas import validator_for
+from coterie.system.apart import run_module
+from coterie.tools.matching import mismatches
 
 MAX_CORRECTIONS = 2
+MATCH_SECONDS = 10
 
 CheckCommand = Callable[[Call, str], Awaitable[Output]]
 """Runs a command. The output is an error if it failed."""
 
+_REFERENCE = re.compile(rb'"\$(?:ref|dynamicRef|recursiveRef)"')
 _FENCED = re.compile(r"^```(?:json)?[ \t]*\r?\n(.*?)^```", re.DOTALL | re.MULTILINE | re.IGNORECASE)
 
 
@@ -44,25 +47,30 @@ async def _judge(job: Job, answer: Outcome, check: CheckCommand) -> Outcome:
             error = f"The check `{spec.check}` failed:\n{tail}"
             return Outcome(Ending.CHECK_FAILED, answer.text, error, tainted=output.outside)
     if spec.output_schema is not None:
-        return _match(answer.text, spec.output_schema)
+        return await _match(answer.text, spec.output_schema)
     return answer
 
 
-def _match(text: str, schema: Mapping[str, Any]) -> Outcome:
+async def _match(text: str, schema: Mapping[str, Any]) -> Outcome:
     fenced = _FENCED.findall(text)
     candidate = (fenced[-1] if fenced else text).strip()
     try:
-        value = msgspec.json.decode(candidate)
-    except (msgspec.DecodeError, RecursionError) as error:
+        value = decode_json(candidate, object)
+    except msgspec.DecodeError as error:
         return Outcome(Ending.SCHEMA_MISMATCH, text, f"The answer is not JSON: {error}.")
-    try:
-        problems = [
-            f"- /{'/'.join(map(str, error.instance_path))}: {error.message[:300]}"
-            for error in islice(validator_for(schema).iter_errors(value), 10)
-        ]
-    except ValueError as error:
-        problems = [f"- It cannot be checked: {error}."]
-    if problems:
-        error_text = "\n".join(["The answer does not match the schema:", *problems])
+    if problems := await _mismatches(schema, value):
+        error_text = "\n- ".join(["The answer does not match the schema:", *problems])
         return Outcome(Ending.SCHEMA_MISMATCH, text, error_text)
     return Outcome(Ending.ANSWERED, candidate)
+
+
+async def _mismatches(schema: Mapping[str, Any], value: object) -> list[str]:
+    if not _REFERENCE.search(msgspec.json.encode(schema)):
+        return mismatches(schema, value)
+    # A few references can multiply the work without end, or overflow the validator's stack.
+    given = msgspec.json.encode([schema, value])
+    process = await run_module("coterie.tools.matching", str(MATCH_SECONDS), given=given)
+    if process.returncode:
+        cause = f"following its `$ref`s takes over {MATCH_SECONDS} seconds or too much memory"
+        return [f"It cannot be checked: {cause}."]
+    return msgspec.json.decode(process.stdout, type=list[str])

@@ -15,7 +15,7 @@ from coterie.domain.files import File, FileRef
 from coterie.domain.models import Delta, Quote, Usage
 from coterie.domain.tasks import Ending, Interrupt, Outcome, Reason, Request, Task, Wait
 from coterie.domain.transcript import UNKNOWN, Progress, Transcript
-from coterie.store.database import Commit, T, Tx
+from coterie.store.database import Commit, Tx
 from coterie.store.events import emit, latest_cursor
 from coterie.store.files import load_file, save_file
 from coterie.tasks import budget, leases, sessions
@@ -179,7 +179,7 @@ class RunJournal:
 
         self._syncing = asyncio.create_task(sync())
 
-    async def _write(
+    async def _write[T](
         self, change: Callable[[Tx], T], commit: Commit = Commit.NOW, *, patient: bool = True
     ) -> T:
         self._stop_timer()
@@ -193,7 +193,7 @@ class RunJournal:
                     raise
                 await asyncio.sleep(_RETRY_SECONDS)
 
-    def _flush(self, change: Callable[[Tx], T], tx: Tx) -> T:
+    def _flush[T](self, change: Callable[[Tx], T], tx: Tx) -> T:
         task = self._task
         written = tx.value(
             "SELECT written FROM tasks WHERE id = ? AND epoch = ? AND status = 'running'",

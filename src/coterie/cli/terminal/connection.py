@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from typing import TypeVar
 
 from coterie.cli.output import tell
 from coterie.cli.terminal.remote import Remote, ServerGone, TokenRefused
@@ -13,8 +12,6 @@ from coterie.config.serving import server_url
 from coterie.domain.approvals import Scope
 from coterie.domain.terminal import Line, Link, Overview, Receipt, Typed, Update
 from coterie.domain.threads import Post
-
-T = TypeVar("T")
 
 RESTART_SECONDS = 10
 
@@ -63,7 +60,7 @@ class Connection:
                     yield update
                 return
 
-    async def _call(self, call: Callable[[Link], Awaitable[T]]) -> T:
+    async def _call[T](self, call: Callable[[Link], Awaitable[T]]) -> T:
         while True:
             async with self._attempt() as link:
                 result = await call(link)

@@ -5,7 +5,6 @@ import operator
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeVar
 
 from coterie.config.agent_files.definitions import parse_toml
 from coterie.config.agent_files.folder import Finding, Scan, scan
@@ -19,9 +18,6 @@ from coterie.domain.subagents import AGENT_FOLDERS
 HUM_CONFIG = ".hum/config.toml"
 MAX_CACHED = 128
 MAX_TRIPWIRES = 8  # Linux gives a user 128 by default, and editors and build tools need them too.
-
-K = TypeVar("K")
-V = TypeVar("V")
 
 
 @dataclass(frozen=True)
@@ -50,7 +46,7 @@ class AgentFiles:
         hum = _hum_model(Path(hum_file)) if hum_file else None
         key = (hum, *roots)
         built = self._built.get(key)
-        if built is None or not all(map(operator.is_, built.sources, sources)):
+        if built is None or not all(map(operator.is_, built.sources, sources, strict=True)):
             folders = [list(source.values()) for source in sources]
             if isinstance(hum, Mistake):
                 roster = Roster(folders, problems=[str(hum)])

@@ -11,12 +11,12 @@ import msgspec
 from coterie.domain.entries import Assistant, ToolCall
 from coterie.domain.files import File
 from coterie.domain.models import ToolSpec
+from coterie.domain.nesting import decode_json
 from coterie.models.provider import Failure
 
 Json = dict[str, Any]
 
 _PLAIN = re.compile(r"[a-zA-Z0-9_-]+")
-_decode_object = msgspec.json.Decoder(dict).decode
 
 
 class Reader(Protocol):
@@ -50,8 +50,8 @@ def function_tools(tools: Sequence[ToolSpec]) -> list[Json]:
 def parse_arguments(call: ToolCall) -> Json | None:
     """None for what is not a JSON object, which providers refuse to be sent back."""
     try:
-        return _decode_object(call.arguments)
-    except ValueError, RecursionError:
+        return decode_json(call.arguments, dict)
+    except ValueError:
         return None
 
 

@@ -3,11 +3,11 @@
 import json
 from collections.abc import Iterable
 
-import msgspec
 from a2a import types as a2a
 from google.protobuf.json_format import MessageToDict, ParseDict
 
 from coterie.domain.files import IMAGE_TYPES, File
+from coterie.domain.nesting import decode_json
 
 BINDINGS = ("JSONRPC", "HTTP+JSON")
 EXTENSION = "urn:coterie:a2a:1"
@@ -52,8 +52,8 @@ def data_part(text: str) -> a2a.Part | None:
     if len(text) > _MAX_DATA_CHARACTERS or not text.lstrip().startswith("{"):
         return None
     try:
-        value = msgspec.json.decode(text)
-    except ValueError, RecursionError:
+        value = decode_json(text, object)
+    except ValueError:
         return None
     return ParseDict({"data": value, "mediaType": JSON}, a2a.Part()) if _fits(value, 0) else None
 

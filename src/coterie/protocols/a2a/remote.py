@@ -1,7 +1,6 @@
 """The SDK's client, held to one origin and to limits of size and time."""
 
 import contextlib
-import json
 from collections.abc import AsyncIterator, Iterator
 from urllib.parse import urlsplit
 
@@ -18,6 +17,7 @@ from google.protobuf.json_format import ParseError
 
 from coterie.actions.core import Core
 from coterie.domain.errors import Invalid
+from coterie.domain.nesting import decode_json
 from coterie.protocols.a2a.errands import Unreachable
 from coterie.protocols.a2a.parts import BINDINGS, EXTENSION
 from coterie.protocols.a2a.peers import Peer, locate
@@ -177,7 +177,7 @@ async def _find_card(http: httpx2.AsyncClient, peer: Peer) -> a2a.AgentCard:
         response = await http.get(url._replace(path=place).geturl())
         if response.status_code != 200:
             continue
-        card = parse_agent_card(json.loads(response.content))
+        card = parse_agent_card(decode_json(response.content, dict))
         offered = [urlsplit(each.url) for each in card.supported_interfaces]
         if fallback and path not in (each.path.rstrip("/") for each in offered):
             continue

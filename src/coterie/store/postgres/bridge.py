@@ -9,13 +9,13 @@ from typing import Any
 import asyncpg
 from greenlet import getcurrent, greenlet
 
-from coterie.store.database import Row, T
+from coterie.store.database import Row
 
 _TOKEN = re.compile(r"'[^']*'|--.*|\?")
 _SCRIPT_SECONDS = 3600
 
 
-async def drive(function: Callable[..., T], *arguments: Any) -> T:
+async def drive[T](function: Callable[..., T], *arguments: Any) -> T:
     """Call `function`, awaiting on its behalf whatever it gives to `wait`."""
     paused = greenlet(function)
     paused.gr_context = getcurrent().gr_context
@@ -31,7 +31,7 @@ async def drive(function: Callable[..., T], *arguments: Any) -> T:
     return outcome
 
 
-def wait(awaitable: Awaitable[T]) -> T:
+def wait[T](awaitable: Awaitable[T]) -> T:
     driver = getcurrent().parent
     assert driver, "Only a function given to `drive` can wait."
     result: T = driver.switch(awaitable)[0]

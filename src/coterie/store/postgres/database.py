@@ -10,7 +10,7 @@ import asyncpg
 
 from coterie.domain.clock import Clock
 from coterie.domain.errors import Invalid
-from coterie.store.database import Commit, Reader, Row, T, Tx
+from coterie.store.database import Commit, Reader, Row, Tx
 from coterie.store.migrate import migrate
 from coterie.store.postgres import locks
 from coterie.store.postgres.bridge import drive, fetch, wait
@@ -58,17 +58,17 @@ class PostgresDatabase:
             raise
         return db
 
-    def write(self, change: Callable[[Tx], T], commit: Commit = Commit.NOW) -> Awaitable[T]:
+    def write[T](self, change: Callable[[Tx], T], commit: Commit = Commit.NOW) -> Awaitable[T]:
         """Always commits now: an open transaction would keep other processes waiting."""
         return self.writer.write(change)
 
-    async def read(self, view: Callable[[Reader], T]) -> T:
+    async def read[T](self, view: Callable[[Reader], T]) -> T:
         def look(connection: asyncpg.Connection) -> Awaitable[T]:
             return drive(view, self._reader(lambda *query: wait(fetch(connection, *query))))
 
         return await self._apart(_in_snapshot(self._readers, look))
 
-    async def scan(self, view: Callable[[Reader], T]) -> T:
+    async def scan[T](self, view: Callable[[Reader], T]) -> T:
         loop = asyncio.get_running_loop()
 
         def look(connection: asyncpg.Connection) -> Awaitable[T]:
@@ -108,7 +108,7 @@ class PostgresDatabase:
     def _reader(self, run: Callable[[str, Sequence[Any]], list[Row]]) -> Reader:
         return Reader(run, "postgres", self.clock.now())
 
-    async def _apart(self, reading: Coroutine[Any, Any, T]) -> T:
+    async def _apart[T](self, reading: Coroutine[Any, Any, T]) -> T:
         """Read in a task of its own, so that a cancelled caller ends at once, and as cancelled.
 
         The clean-up waits for the server, which may not be answering. And Starlette would cancel
@@ -144,7 +144,9 @@ class PostgresDatabase:
             listener()
 
 
-async def _in_snapshot(pool: asyncpg.Pool, look: Callable[[asyncpg.Connection], Awaitable[T]]) -> T:
+async def _in_snapshot[T](
+    pool: asyncpg.Pool, look: Callable[[asyncpg.Connection], Awaitable[T]]
+) -> T:
     try:
         async with pool.acquire(timeout=STATEMENT_SECONDS) as connection:
             try:

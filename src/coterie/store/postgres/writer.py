@@ -17,7 +17,7 @@ import asyncpg
 
 from coterie.domain.clock import Clock
 from coterie.domain.errors import Unavailable
-from coterie.store.database import SHUTTING_DOWN, Row, Run, T, Tx
+from coterie.store.database import SHUTTING_DOWN, Row, Run, Tx
 from coterie.store.postgres.bridge import drive, fetch, wait
 from coterie.store.postgres.clock import NOW, ServerClock
 from coterie.store.postgres.connections import Server, is_fault, unavailable
@@ -82,7 +82,7 @@ class Writer:
         self._closing = False
         self._writing = asyncio.create_task(self._write_batches())
 
-    def write(self, change: Callable[[Tx], T]) -> asyncio.Future[T]:
+    def write[T](self, change: Callable[[Tx], T]) -> asyncio.Future[T]:
         if self._closing:
             raise Unavailable(SHUTTING_DOWN)
         future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
@@ -205,12 +205,12 @@ class Writer:
     def _hold(self, sql: str, arguments: Sequence[Any]) -> None:
         self._wait(self._statements.execute(sql, arguments))
 
-    def wait(self, work: Callable[[asyncpg.Connection], Awaitable[T]]) -> T:
+    def wait[T](self, work: Callable[[asyncpg.Connection], Awaitable[T]]) -> T:
         """From inside a change: await `work` on the connection of its transaction."""
         self._wait(self._statements.send())
         return self._wait(work(self.connection))
 
-    def _wait(self, step: Awaitable[T]) -> T:
+    def _wait[T](self, step: Awaitable[T]) -> T:
         try:
             return wait(step)
         except Exception as error:

@@ -2,8 +2,6 @@
 
 import asyncio
 import math
-import os
-import sys
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from urllib.parse import urlsplit
@@ -11,6 +9,7 @@ from urllib.parse import urlsplit
 from w3lib.encoding import html_to_unicode
 
 from coterie.domain.files import IMAGE_TYPES, File
+from coterie.system.apart import run_module
 from coterie.tools.web.download import Download
 from coterie.tools.web.errors import RemoteError
 
@@ -63,30 +62,11 @@ def _as_file(found: Download, media_type: str, note: str) -> Document:
 
 
 async def _convert(kind: str, found: Download, seconds: float) -> str:
-    # -P: the current folder may be a workspace, whose files must not shadow our modules.
-    process = await asyncio.create_subprocess_exec(
-        sys.executable,
-        "-P",
-        "-m",
-        "coterie.tools.web.convert",
-        kind,
-        found.url,
-        found.content_type,
-        str(math.ceil(seconds)),
-        stdin=asyncio.subprocess.PIPE,
-        stdout=asyncio.subprocess.PIPE,
-        stderr=asyncio.subprocess.PIPE,
-        env={name: os.environ[name] for name in ("HOME", "PYTHONPATH") if name in os.environ},
-    )
-    try:
-        text, errors = await process.communicate(found.body)
-    finally:
-        if process.returncode is None:
-            process.kill()
-            await process.wait()
+    arguments = (kind, found.url, found.content_type, str(math.ceil(seconds)))
+    process = await run_module("coterie.tools.web.convert", *arguments, given=found.body)
     if process.returncode == 0:
-        return text.decode()
-    cause = errors.decode(errors="replace").strip().rpartition("\n")[2][:300]
+        return process.stdout.decode()
+    cause = process.stderr.decode(errors="replace").strip().rpartition("\n")[2][:300]
     if process.returncode != 1:
         cause = f"it takes over {seconds:g} seconds or too much memory"
     raise RemoteError(f"Could not read this {kind.upper()}: {cause}.")

@@ -18,10 +18,8 @@ Address = IPv4Address | IPv6Address
 _CONNECT_SECONDS = 10
 _NAT64 = ip_network("64:ff9b::/96")
 _GLOBAL_UNICAST = ip_network("2000::/3")
-# `is_global` passes these on some or all Pythons. The last is Azure's host agent.
-_ALSO_PRIVATE = tuple(
-    map(ip_network, ("192.0.0.0/24", "192.88.99.0/24", "3fff::/20", "168.63.129.16/32"))
-)
+# `is_global` passes some or all of each. The last is Azure's host agent.
+_ALSO_PRIVATE = tuple(map(ip_network, ("192.0.0.0/24", "192.88.99.0/24", "168.63.129.16/32")))
 
 
 class Refused(ToolError):

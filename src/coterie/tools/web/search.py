@@ -2,7 +2,7 @@
 
 import asyncio
 import html
-from typing import Any, TypeVar
+from typing import Any
 
 import aiohttp
 import msgspec
@@ -18,7 +18,6 @@ _ADVICE = {
     429: "Its rate limit was reached; try again later.",
     **dict.fromkeys((432, 433), "The owner's plan has reached its limit."),  # Tavily's.
 }
-Shape = TypeVar("Shape")
 
 
 class Hit(msgspec.Struct):
