@@ -45,6 +45,7 @@ from coterie.tools.shell.upkeep import finish_interrupted_checks
 from coterie.worker.checks import run_check
 from coterie.worker.jobs import Jobs
 from coterie.worker.worker import Worker
+lazy from coterie.worker.cluster.membership import Membership
 
 
 @dataclass(frozen=True)
@@ -84,8 +85,6 @@ async def open_core(
         engine = Engine(db, feed)
         engine.observers += _observers(settings, tally, export)
         if postgres:
-            from coterie.worker.cluster.membership import Membership
-
             cluster = Membership(postgres, engine, settings)
             await exits.enter_async_context(cluster.joined(feed))
         yield Core(

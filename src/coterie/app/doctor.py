@@ -24,6 +24,8 @@ from coterie.queries.channels import health
 from coterie.store.database import Reader
 from coterie.tools.browser.programs import find_chromium
 from coterie.tools.sandbox.wrapping import sandbox_problem
+lazy from coterie.protocols.a2a.peers import locate
+lazy from coterie.protocols.a2a.remote import connect
 
 Verdict = Literal["ok", "warning", "problem"]
 Findings = AsyncIterator[tuple[Verdict, str]]
@@ -75,8 +77,6 @@ async def peers(settings: LiveSettings) -> Findings:
     """It starts no work at a peer. It uses the network, so it is not in `CHECKS`."""
     if not (names := settings.config.a2a.peers):
         return
-    from coterie.protocols.a2a.peers import locate
-    from coterie.protocols.a2a.remote import connect
 
     async def try_peer(core: Core, name: str) -> tuple[Verdict, str]:
         try:

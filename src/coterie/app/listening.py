@@ -6,6 +6,8 @@ import socket
 from collections.abc import AsyncIterator
 from typing import Any
 
+lazy import uvicorn
+
 from coterie.domain.errors import Conflict
 
 _BACKLOG = 4096
@@ -36,8 +38,6 @@ def url_of(listener: socket.socket) -> str:
 @contextlib.asynccontextmanager
 async def serving(app: Any, listener: socket.socket) -> AsyncIterator[None]:
     """Uvicorn's own way to stop waits for every request, and ours may wait for days."""
-    import uvicorn
-
     config = uvicorn.Config(
         app,
         http="httptools",

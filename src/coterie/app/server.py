@@ -25,6 +25,7 @@ from coterie.protocols.a2a.services import run_webhooks
 from coterie.system.background import LONGEST_PAUSE, backoff, in_background
 from coterie.system.lazy import preload
 from coterie.worker.scheduler import run_scheduler
+lazy from coterie.app.demo.beside import demo_routes
 
 Service = Callable[[Core], Awaitable[None]]
 """Runs until it is cancelled. One that raises is started again; one that returns is not."""
@@ -100,8 +101,6 @@ async def open_server(
         await _warm(application)
         routers = await preload("coterie.app.routers")
         await exits.enter_async_context(in_background(supervise(each, core) for each in SERVICES))
-        from coterie.app.demo.beside import demo_routes  # It needs FastAPI, which has now loaded.
-
         demo = await exits.enter_async_context(demo_routes(core, open_server))
         await exits.enter_async_context(serving(routers.build_app(core, demo), listener))
         await exits.enter_async_context(serving_metrics(core))

@@ -1,14 +1,11 @@
 """Opens the database that the config names."""
 
 from importlib.util import find_spec
-from typing import TYPE_CHECKING
 
 from coterie.config.live import LiveSettings
 from coterie.domain.clock import Clock
 from coterie.domain.errors import Invalid
-
-if TYPE_CHECKING:
-    from coterie.store.postgres.database import PostgresDatabase
+lazy from coterie.store.postgres.database import PostgresDatabase
 
 _EXTRA = ("asyncpg", "greenlet", "pgqueuer")
 _SHORTEST_STALL = 2
@@ -25,8 +22,6 @@ async def open_postgres(
         )
     if not all(map(find_spec, _EXTRA)):
         raise Invalid("PostgreSQL needs an extra. Install it: pip install 'coterie[postgres]'")
-    from coterie.store.postgres.database import PostgresDatabase
-
     # Leases are renewed after a quarter of their time, so they outlast one frozen writer.
     stall = max(settings.config.workers.lease_seconds * 0.4, _SHORTEST_STALL)
     return await PostgresDatabase.open(url, clock, stall)

@@ -3,15 +3,15 @@
 import functools
 import os
 from collections.abc import Awaitable, Callable, Coroutine
-from typing import TYPE_CHECKING, Any, Concatenate
+from typing import Any, Concatenate
 
-if TYPE_CHECKING:
-    from coterie.actions.core import Core
+lazy import uvloop
+
+lazy from coterie.actions.core import Core
+lazy from coterie.app.application import load_settings, open_core
 
 
 def run_async[T](work: Coroutine[Any, Any, T]) -> T:
-    import uvloop
-
     return uvloop.run(work)
 
 
@@ -20,8 +20,6 @@ def with_core[**P, T](function: Callable[Concatenate[Core, P], Awaitable[T]]) ->
 
     @functools.wraps(function)
     def callback(*args: P.args, **kwargs: P.kwargs) -> T:
-        from coterie.app.application import load_settings, open_core
-
         async def work() -> T:
             async with open_core(load_settings(os.environ)) as core:
                 return await function(core, *args, **kwargs)

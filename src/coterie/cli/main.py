@@ -11,6 +11,8 @@ from coterie.cli import commands
 from coterie.cli.options import Group, browser_option, listen_option
 from coterie.cli.output import tell
 from coterie.domain.errors import CoterieError, Invalid, NotFound
+lazy from coterie.cli.serving import start
+lazy from coterie.domain.names import suggest
 
 
 class Commands(Group):
@@ -35,8 +37,6 @@ class Commands(Group):
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
         if args[0] not in (names := self.list_commands(ctx)) and not ctx.resilient_parsing:
-            from coterie.domain.names import suggest
-
             if " " in args[0]:
                 ctx.fail("That is no command. To make a request, use `coterie run TEXT`.")
             ctx.fail(f"There is no command '{args[0]}'. {suggest(args[0], names)}")
@@ -72,8 +72,6 @@ def main(ctx: click.Context, listen: str | None, no_browser: bool) -> None:
     If a server is running already, only open it.
     """
     if ctx.invoked_subcommand is None:
-        from coterie.cli.serving import start
-
         start(listen, not no_browser)
     elif listen or no_browser:
         ctx.fail(f"Put options after the command: coterie {ctx.invoked_subcommand} [OPTIONS].")

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import click
+lazy import msgspec
 
 from coterie.domain.text import shortened
 
@@ -37,8 +38,6 @@ def show_exactly(text: str) -> None:
 
 
 def show_json(value: object) -> None:
-    import msgspec
-
     show_exactly(msgspec.json.format(msgspec.json.encode(value), indent=2).decode())
 
 

@@ -4,6 +4,7 @@ from coterie.domain.clock import Clock
 from coterie.domain.execution import Executor, Job
 from coterie.domain.tasks import Outcome, Wait
 from coterie.system.lazy import preload
+lazy from coterie.coders.executor import carry_on
 
 _MODULES = {"claude-code": "claude", "codex": "codex", "acp": "acp"}  # Each has a `converse`.
 
@@ -15,8 +16,6 @@ class _CodingAgent:
     async def run(self, job: Job) -> Outcome | Wait:
         program = await preload(self._module)
         await preload(f"{__name__}.executor")
-        from coterie.coders.executor import carry_on
-
         return await carry_on(job, program.converse, self._clock)
 
 

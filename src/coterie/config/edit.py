@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+lazy from dotenv.parser import parse_stream
+
 from coterie.config import splice
 from coterie.config.checks import agent_name_problem
 from coterie.config.disk import MAX_BYTES, read_text, write_text
@@ -172,8 +174,6 @@ class _Draft:
         return value
 
     def _with_secret(self, secret: Secret) -> str:
-        from dotenv.parser import parse_stream
-
         name, value = secret.name, secret.value and secret.value.strip()
         if not VARIABLE.fullmatch(name):
             raise Invalid("A variable's name has letters, digits and '_', such as MY_KEY.")

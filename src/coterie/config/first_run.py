@@ -3,6 +3,8 @@
 import asyncio
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+lazy import http.client
+lazy import urllib.request
 
 import msgspec
 
@@ -134,9 +136,6 @@ async def write_team(settings: LiveSettings, route: str, key: Secret | None = No
 
 
 def _ask[T](url: str, body: dict[str, str] | None, answer: type[T]) -> T | None:
-    import http.client
-    import urllib.request
-
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     try:
         data = msgspec.json.encode(body) if body else None

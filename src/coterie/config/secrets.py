@@ -7,6 +7,8 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from urllib.parse import unquote
 
+lazy from dotenv.parser import parse_stream
+
 from coterie.config.mistakes import ConfigError, Mistake
 from coterie.domain.settings import REDACTED
 
@@ -56,8 +58,6 @@ def parse_dotenv(text: str, file: Path) -> dict[str, str]:
     """Values are literal: a `$` in a password is not a reference."""
     if not text:
         return {}
-    from dotenv.parser import parse_stream
-
     values: dict[str, str] = {}
     mistakes = []
     for binding in parse_stream(io.StringIO(text)):

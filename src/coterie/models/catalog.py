@@ -2,14 +2,13 @@
 
 import re
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
+
+lazy from genai_prices.data_snapshot import get_snapshot
+lazy from genai_prices.types import ModelInfo as Listing
 
 from coterie.domain.models import ModelInfo, Usage
 from coterie.domain.settings import ModelSettings
 from coterie.models.endpoints import Endpoint
-
-if TYPE_CHECKING:
-    from genai_prices.types import ModelInfo as Listing
 
 _READS_PDF = re.compile(r"claude|gemini|gpt-(4o|4\.1|[5-9])|\bo[134]\b(?!-mini)|o4-mini", re.I)
 _SEES = re.compile(
@@ -69,8 +68,6 @@ class Facts:
 def _find_listing(model: str, endpoint: Endpoint) -> Listing | None:
     if endpoint.preset is None and (endpoint.loopback or endpoint.base_url.startswith("http:")):
         return None
-    from genai_prices.data_snapshot import get_snapshot
-
     provider_id = endpoint.preset.catalog if endpoint.preset else None
     try:
         return get_snapshot().find_provider_model(model, None, provider_id, endpoint.base_url)[1]

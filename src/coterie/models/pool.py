@@ -2,6 +2,7 @@
 
 import asyncio
 from difflib import get_close_matches
+lazy from importlib.metadata import entry_points
 
 from coterie.domain.clock import Clock
 from coterie.domain.errors import Invalid
@@ -10,6 +11,7 @@ from coterie.models.endpoints import Endpoint
 from coterie.models.presets import ENTRY_POINTS, PRESETS
 from coterie.models.provider import Provider
 from coterie.models.sdks import defer_sdk
+lazy from coterie.models.remote import Remote
 
 
 class Pool:
@@ -37,12 +39,8 @@ class Pool:
     def _build(self, name: str, endpoint: Endpoint | None) -> Provider:
         if endpoint:
             endpoint.check_key()
-            from coterie.models.remote import Remote
-
             defer_sdk("anthropic" if endpoint.wire == "anthropic" else "openai")
             return Remote(endpoint, self._clock)
-        from importlib.metadata import entry_points
-
         for plugin in entry_points(group=ENTRY_POINTS, name=name):
             try:
                 provider: Provider = plugin.load()(self._settings)

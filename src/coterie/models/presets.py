@@ -1,6 +1,7 @@
 """The providers that need no entry in the config. Importing this loads no SDK."""
 
 from collections.abc import Mapping
+lazy from importlib.metadata import entry_points
 
 from msgspec import Struct
 
@@ -87,6 +88,4 @@ PRESETS: Mapping[str, Preset] = {
 
 def plugin_names() -> frozenset[str]:
     """The providers that installed packages add."""
-    from importlib.metadata import entry_points
-
     return frozenset(entry_points(group=ENTRY_POINTS).names)

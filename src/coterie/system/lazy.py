@@ -6,5 +6,5 @@ from types import ModuleType
 
 
 async def preload(module: str) -> ModuleType:
-    """After this, an `import` of the module costs nothing."""
+    """After this, a name that `lazy from module import` gave costs nothing to use."""
     return await asyncio.to_thread(importlib.import_module, module)

@@ -4,15 +4,12 @@ import re
 import unicodedata
 from collections.abc import Iterator, Mapping
 from functools import cache
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
+lazy from markdown_it import MarkdownIt
 
 from coterie.domain.errors import Invalid
 from coterie.threads.projects import fold
-
-if TYPE_CHECKING:
-    from markdown_it import MarkdownIt
 
 MAX_MENTIONS = 20
 MAX_ROLE_LENGTH = 64
@@ -61,8 +58,6 @@ def is_role_name(text: str) -> bool:
 
 @cache
 def _parser() -> MarkdownIt:
-    from markdown_it import MarkdownIt
-
     rules = ["code", "fence", "backticks", "list", "blockquote", "escape"]
     return MarkdownIt("zero").enable(rules).disable("text_join")
 

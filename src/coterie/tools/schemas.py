@@ -1,22 +1,19 @@
 """JSON Schemas that models and API callers supply."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
+lazy import jsonschema_rs
+lazy from jsonschema_rs import Validator
 
 from coterie.domain.errors import Invalid
-
-if TYPE_CHECKING:
-    from jsonschema_rs import Validator
 
 MAX_SCHEMA_BYTES = 100_000
 
 
 def validator_for(schema: Mapping[str, Any]) -> Validator:
     """Never reads a file or the network, whatever a `$ref` says."""
-    import jsonschema_rs
-
     if len(msgspec.json.encode(schema)) > MAX_SCHEMA_BYTES:
         raise Invalid(f"The schema is over {MAX_SCHEMA_BYTES:,} bytes. Send a smaller one.")
     try:

@@ -14,6 +14,8 @@ from coterie.config.login import login_link
 from coterie.config.serving import server_url
 from coterie.system.lazy import preload
 from coterie.web.replies import reply
+lazy from coterie.app.demo.home import prepare_demo
+lazy from coterie.app.demo.sample import seed
 
 OpenServer = Callable[..., contextlib.AbstractAsyncContextManager[tuple[Application, str]]]
 
@@ -27,9 +29,6 @@ async def demo_routes(core: Core, open_server: OpenServer) -> AsyncIterator[APIR
     async def open_demo() -> Response:
         await preload("coterie.app.demo.home")
         await preload("coterie.app.demo.sample")
-        from coterie.app.demo.home import prepare_demo
-        from coterie.app.demo.sample import seed
-
         # A login cookie is named after the token, so sharing one would sign the owner out here.
         environ = {k: v for k, v in core.settings.environ.items() if k != TOKEN_VARIABLE}
         async with starting:

@@ -21,6 +21,7 @@ from coterie.store.database import Database, Reader
 from coterie.store.snapshots import held_alone, save_snapshot
 from coterie.store.sqlite import SqliteDatabase
 from coterie.system.files import try_lock
+lazy from coterie.store.postgres.connections import Server
 
 
 async def move_to_postgres(settings: LiveSettings, variable: str) -> int:
@@ -90,8 +91,6 @@ async def _foreign_tables(url: str | None, ours: Sequence[Table]) -> list[str]:
     """Opening another program's database would add tables to it, so this looks first."""
     names: list[str] = []
     with contextlib.suppress(Exception):  # `open_postgres` meets the same fault, and explains it.
-        from coterie.store.postgres.connections import Server
-
         if url:
             connection = await Server(url, stall_seconds=0).connect()
             try:

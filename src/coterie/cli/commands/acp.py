@@ -11,6 +11,7 @@ import click
 from coterie.cli.options import agent_option
 from coterie.cli.terminal.connection import Connection
 from coterie.domain.errors import Invalid
+lazy from coterie.protocols.acp.agent import serve_editor
 
 
 @click.command("acp")
@@ -27,8 +28,6 @@ def command(agent: str | None) -> None:
 
 
 async def _serve(agent: str | None) -> None:
-    from coterie.protocols.acp.agent import serve_editor
-
     async with contextlib.aclosing(Connection(os.environ)) as link:
         serving = asyncio.create_task(serve_editor(link, agent))
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, serving.cancel)

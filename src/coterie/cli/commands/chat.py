@@ -10,6 +10,7 @@ import click
 from coterie.cli.options import agent_option, session_option
 from coterie.cli.terminal.typed import current_folder
 from coterie.domain.errors import Invalid
+lazy from coterie.cli.terminal.chat import Chat
 
 
 @click.command("chat")
@@ -28,6 +29,4 @@ def command(agent: str | None, session: str | None) -> None:
     """
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise Invalid("`coterie chat` needs a terminal. In a script, use `coterie run --session`.")
-    from coterie.cli.terminal.chat import Chat
-
     asyncio.run(Chat(os.environ, session or secrets.token_hex(4), current_folder(), agent).run())

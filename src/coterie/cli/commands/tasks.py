@@ -3,7 +3,6 @@
 import os
 import re
 import sys
-from typing import TYPE_CHECKING
 
 import click
 
@@ -15,9 +14,11 @@ from coterie.cli.terminal.typed import read_text
 from coterie.config.serving import server_url
 from coterie.domain.approvals import Scope
 from coterie.domain.tasks import Task
-
-if TYPE_CHECKING:
-    from coterie.actions.core import Core
+lazy from coterie.actions import approvals, control
+lazy from coterie.actions.core import Core
+lazy from coterie.cli.task_views import show_requests, show_transcript, show_tree
+lazy from coterie.domain.tasks import APPROVED, DECLINED
+lazy from coterie.tasks.rows import get_task
 
 task_argument = click.argument("task_id", metavar="ID")
 
@@ -33,8 +34,6 @@ def command() -> None:
 @with_core
 async def list_tasks(core: Core, limit: int, as_json: bool) -> None:
     """List the latest requests, newest first. The cost includes their sub-agents."""
-    from coterie.cli.task_views import show_requests
-
     await show_requests(core, limit, as_json)
 
 
@@ -45,8 +44,6 @@ async def list_tasks(core: Core, limit: int, as_json: bool) -> None:
 @with_core
 async def show(core: Core, task_id: str, transcript: bool, as_json: bool) -> None:
     """Print a task's tree: each task's state, reason for waiting, time, cost and agent file."""
-    from coterie.cli.task_views import show_transcript, show_tree
-
     await (show_transcript if transcript else show_tree)(core, task_id, as_json)
 
 
@@ -66,8 +63,6 @@ def wait(task_id: str, quiet: bool) -> None:
 @with_core
 async def stop(core: Core, task_id: str) -> None:
     """Stop a task and all that descends from it."""
-    from coterie.actions import control
-
     tell(f"{task_id} is {(await control.stop(core, task_id)).status}.")
 
 
@@ -76,8 +71,6 @@ async def stop(core: Core, task_id: str) -> None:
 @with_core
 async def retry(core: Core, task_id: str) -> None:
     """Give a failed or stopped task another run, from where it was."""
-    from coterie.actions import control
-
     task = await control.retry(core, task_id)
     _report(core, f"{task.id} is {task.status}.", task)
 
@@ -88,8 +81,6 @@ async def retry(core: Core, task_id: str) -> None:
 @with_core
 async def steer(core: Core, task_id: str, words: tuple[str, ...]) -> None:
     """Give a task extra instructions. One that has ended carries on with them."""
-    from coterie.actions import control
-
     task = await control.steer(core, task_id, read_text(words))
     _report(core, f"{task.id} reads it at its next step.", task)
 
@@ -109,10 +100,6 @@ async def answer(core: Core, task_id: str, words: tuple[str, ...], scope: Scope)
 
     For an approval, ANSWER is `approve` or `decline`, which a reason may follow.
     """
-    from coterie.actions import approvals
-    from coterie.domain.tasks import APPROVED, DECLINED
-    from coterie.tasks.rows import get_task
-
     asked, text = await core.db.read(lambda db: get_task(db, task_id)), read_text(words)
     decided = re.fullmatch(rf"({APPROVED}|{DECLINED})(?:[\s:,]+|$)(.*)", text, re.I | re.S)
     if asked.spec.approval and decided:

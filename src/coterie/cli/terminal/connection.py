@@ -12,6 +12,9 @@ from coterie.config.serving import server_url
 from coterie.domain.approvals import Scope
 from coterie.domain.terminal import Line, Link, Overview, Receipt, Typed, Update
 from coterie.domain.threads import Post
+lazy from coterie.app.application import load_settings
+lazy from coterie.app.doctor import key_problems
+lazy from coterie.cli.terminal.local import open_local
 
 RESTART_SECONDS = 10
 
@@ -100,13 +103,8 @@ class Connection:
 
     def _has_keys(self) -> bool:
         """A key that only the server's environment had would fail the work here."""
-        from coterie.app.application import load_settings
-        from coterie.app.doctor import key_problems
-
         return not key_problems(load_settings(self._environ))
 
     async def _open_local(self) -> Link:
-        from coterie.cli.terminal.local import open_local
-
         self.in_process = True
         return await self._exits.enter_async_context(open_local(self._environ))

@@ -10,6 +10,8 @@ from coterie.domain.tasks import Outcome, Wait
 from coterie.protocols.a2a.errands import run_errands
 from coterie.system.background import stop_all
 from coterie.system.lazy import preload
+lazy from coterie.protocols.a2a.remote import cancel_remote
+lazy from coterie.protocols.a2a.visit import Visit
 
 _RESTART_SECONDS = 5
 
@@ -30,8 +32,6 @@ class PeerExecutor:
 
     async def run(self, job: Job) -> Outcome | Wait:
         await preload("coterie.protocols.a2a.visit")
-        from coterie.protocols.a2a.visit import Visit
-
         return await Visit(self._core, job, self._background).run()
 
     async def _cancel_for_ever(self) -> None:
@@ -44,6 +44,4 @@ class PeerExecutor:
 
     async def _cancel(self, errand: str) -> None:
         await preload("coterie.protocols.a2a.remote")
-        from coterie.protocols.a2a.remote import cancel_remote
-
         await cancel_remote(self._core, errand)

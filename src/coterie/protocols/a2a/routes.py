@@ -1,16 +1,12 @@
 """The routes. They are always mounted, so that `a2a.serve` can change while the server runs."""
 
-from typing import TYPE_CHECKING
-
 from fastapi import APIRouter, Request, Response
 
 from coterie.actions.core import Core
 from coterie.domain.callers import for_tokens, public
 from coterie.domain.errors import NotFound
 from coterie.system.lazy import preload
-
-if TYPE_CHECKING:
-    from coterie.protocols.a2a.server import Server
+lazy from coterie.protocols.a2a.server import Server
 
 
 def router(core: Core) -> APIRouter:
@@ -22,8 +18,6 @@ def router(core: Core) -> APIRouter:
             raise NotFound("This server does not serve A2A. Its owner can set a2a.serve to true.")
         if loaded is None:
             await preload("coterie.protocols.a2a.server")
-            from coterie.protocols.a2a.server import Server
-
             loaded = Server(core)
         return loaded
 

@@ -6,6 +6,7 @@ from functools import partial
 from coterie.actions.core import Core
 from coterie.protocols.a2a.errands import run_errands
 from coterie.system.lazy import preload
+lazy from coterie.protocols.a2a.webhooks import notify
 
 
 async def run_webhooks(core: Core) -> None:
@@ -19,7 +20,6 @@ async def run_webhooks(core: Core) -> None:
 
     await serving()
     await preload("coterie.protocols.a2a.server")  # Before the first caller has to wait for it.
-    from coterie.protocols.a2a.webhooks import notify
 
     async def attempt(errand: str) -> None:
         await serving()

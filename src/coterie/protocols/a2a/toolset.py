@@ -17,6 +17,7 @@ from coterie.system.lazy import preload
 from coterie.tools.define import tool
 from coterie.tools.web.errors import RemoteError
 from coterie.tools.web.urls import web_url
+lazy from coterie.protocols.a2a.remote import connect
 
 Agent = Annotated[str, Meta(description="A peer's name, or an agent's URL")]
 
@@ -47,8 +48,6 @@ class A2ATools(Toolset):
             listed = "\n".join(f"- {name}: {about}" for name, about in peers)
             return Output(listed or "No peers are configured. Give an agent's URL.")
         await preload("coterie.protocols.a2a.remote")
-        from coterie.protocols.a2a.remote import connect
-
         try:
             peer = locate(config, self._member(call.seat, agent))
             async with connect(self._core, peer) as remote:

@@ -1,17 +1,14 @@
 """Toolset `browser`."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from coterie.domain.clock import Clock, SystemClock
 from coterie.domain.tools import Call, Intent, Output, Risk, Seat, Tool, ToolError, Toolset
 from coterie.system.lazy import preload
 from coterie.tools.define import bind_all, tool
 from coterie.tools.web.urls import web_url
-
-if TYPE_CHECKING:
-    from coterie.tools.browser.chromium import Chromium, Step
-    from coterie.tools.browser.window import Window
+lazy from coterie.tools.browser.chromium import Chromium, Step
+lazy from coterie.tools.browser.window import Window
 
 
 class BrowserTools(Toolset):
@@ -97,8 +94,6 @@ class BrowserTools(Toolset):
                 raise ToolError(
                     "The browser needs Playwright. Install Coterie with its `browser` extra."
                 ) from None
-            from coterie.tools.browser.chromium import Chromium
-
             self._chromium = self._chromium or Chromium(self._clock)
         config = call.seat.settings.config
         return await self._chromium.use(_session(call), config, step, create=create)

@@ -5,9 +5,7 @@ import os
 import re
 import threading
 from collections.abc import Callable
-from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
 from msgspec.structs import replace
@@ -21,9 +19,7 @@ from coterie.tools.files.disk import explained, replace_file
 from coterie.tools.files.reading import read
 from coterie.tools.places import places_of, real
 from coterie.tools.policy import judge
-
-if TYPE_CHECKING:
-    from coterie.tools.files.searching import Search
+lazy from coterie.tools.files.searching import Search
 
 _FIXED_FOLDERS = re.compile(r"(?:[^*?\[{/]*/)*")
 
@@ -163,10 +159,8 @@ async def _search(call: Call, root: Path, run: Callable[[Search], str]) -> str:
     def search() -> str:
         with explained(root):
             root.stat()
-        # Imported here, off the event loop, and only by processes that search.
-        searching = import_module("coterie.tools.files.searching")
         workspace = places.roots.paths[0]
-        return run(searching.Search(root, workspace, places.home.root, visible, cancelled))
+        return run(Search(root, workspace, places.home.root, visible, cancelled))
 
     cancelled = threading.Event()
     try:

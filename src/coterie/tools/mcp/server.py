@@ -4,16 +4,13 @@ import asyncio
 import contextlib
 import logging
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from coterie.domain.clock import Clock
 from coterie.domain.tools import Arguments, Output
 from coterie.system.background import stop_all
 from coterie.system.lazy import preload
 from coterie.tools.mcp.catalog import Entry, Launch, NotSent, catalog
-
-if TYPE_CHECKING:
-    from coterie.tools.mcp.link import Link
+lazy from coterie.tools.mcp.link import Link
 
 log = logging.getLogger(__name__)
 
@@ -102,8 +99,6 @@ class Server:
             if secret not in self.launch.secrets:
                 return self._failed(f"{secret} is not set. Add it to .env.")
         await preload("coterie.tools.mcp.link")
-        from coterie.tools.mcp.link import Link
-
         link = Link(self.launch, wake.set)
         try:
             async with link.connected():

@@ -8,6 +8,11 @@ import io
 import signal
 import sys
 
+lazy import lxml.html
+lazy from html_to_markdown import ConversionOptions, PreprocessingOptions, WarningKind, convert
+lazy from pypdf import PdfReader
+lazy from w3lib.encoding import html_to_unicode
+
 _NOT_CONTENT = (
     "//script | //style | //noscript | //template | //svg | //nav | //*[@role='navigation']"
     " | //body/header[not(.//h1)] | //body/footer | //*[@hidden] | //img[not(@alt) or @alt='']"
@@ -15,10 +20,6 @@ _NOT_CONTENT = (
 
 
 def html_markdown(body: bytes, url: str, content_type: str) -> str:
-    import lxml.html
-    from html_to_markdown import ConversionOptions, PreprocessingOptions, WarningKind, convert
-    from w3lib.encoding import html_to_unicode
-
     source = html_to_unicode(content_type, body)[1]
     parser = lxml.html.HTMLParser(encoding="utf-8", huge_tree=True)
     root = lxml.html.fromstring(b"<html>" + source.encode(), parser=parser)
@@ -47,8 +48,6 @@ def html_markdown(body: bytes, url: str, content_type: str) -> str:
 
 
 def pdf_text(body: bytes) -> str:
-    from pypdf import PdfReader
-
     pages = (page.extract_text().strip() for page in PdfReader(io.BytesIO(body)).pages)
     return "\n\n".join(f"[PDF page {n}]\n{text}" for n, text in enumerate(pages, 1) if text)
 

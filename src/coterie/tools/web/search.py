@@ -6,6 +6,8 @@ from typing import Any
 
 import aiohttp
 import msgspec
+lazy from ddgs import DDGS
+lazy from ddgs.exceptions import DDGSException
 
 from coterie.domain.settings import SearchSettings, Secrets
 from coterie.domain.tools import ToolError
@@ -98,9 +100,6 @@ async def _ask[Shape](
 
 
 def _keyless(query: str) -> list[Hit]:
-    from ddgs import DDGS
-    from ddgs.exceptions import DDGSException
-
     try:
         found = DDGS(timeout=8).text(query, max_results=RESULTS)
     except DDGSException as error:

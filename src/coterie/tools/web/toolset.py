@@ -3,7 +3,6 @@
 import asyncio
 from collections import OrderedDict
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from coterie.domain.tools import Call, Intent, Output, Risk, Seat, Tool, ToolError, Toolset
 from coterie.system.lazy import preload
@@ -11,9 +10,9 @@ from coterie.tools.define import bind_all, tool
 from coterie.tools.web.errors import RemoteError
 from coterie.tools.web.guard import AddressGuard, Lookup, system_lookup
 from coterie.tools.web.urls import web_url
-
-if TYPE_CHECKING:
-    from coterie.tools.web.documents import Document
+lazy from coterie.tools.web.documents import Document, read_document
+lazy from coterie.tools.web.download import download
+lazy from coterie.tools.web.search import RESULTS, search
 
 _KEPT_PAGES = 2_000
 _CONVERSIONS = 4
@@ -69,8 +68,6 @@ class WebTools(Toolset):
                 f"A query takes 1 to {_QUERY_WORDS} words, {_QUERY_CHARACTERS} characters at most."
             )
         await preload("coterie.tools.web.search")
-        from coterie.tools.web.search import RESULTS, search
-
         settings = call.seat.settings
         try:
             async with asyncio.timeout(self._seconds):
@@ -86,9 +83,6 @@ class WebTools(Toolset):
 
     async def _fetch(self, seat: Seat, url: str) -> Document:
         await preload("coterie.tools.web.documents")
-        from coterie.tools.web.documents import read_document
-        from coterie.tools.web.download import download
-
         guard = AddressGuard(seat.settings.config.network.allow_private, self._lookup)
         found = await download(url, guard, self._seconds)
         async with self._converting:

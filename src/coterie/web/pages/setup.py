@@ -14,6 +14,7 @@ from coterie.models.presets import PRESETS
 from coterie.system.lazy import preload
 from coterie.web.pages.site import Site, View
 from coterie.web.replies import reply
+lazy from coterie.coders.readiness import coding_agents
 
 
 def router(site: Site) -> APIRouter:
@@ -57,7 +58,5 @@ def _is_on_this_machine(request: Request) -> bool:
 
 async def _programs(settings: LiveSettings) -> list[Found]:
     await preload("coterie.coders.readiness")
-    from coterie.coders.readiness import coding_agents
-
     ready = [each for each in await coding_agents(settings) if not each.problem]
     return [Found(each.route, f"{each.title} at {each.path}") for each in ready]

@@ -6,7 +6,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import msgspec
 from fastapi import Query, Request, Response
@@ -23,9 +23,7 @@ from coterie.store.feed import News
 from coterie.threads.threads import thread_id_for
 from coterie.web.errors import status_of
 from coterie.web.pages.drafts import Drafts
-
-if TYPE_CHECKING:
-    from coterie.web.pages.templating import Templates
+lazy from coterie.web.pages.templating import Templates
 
 Cursor = Annotated[int | None, Query(ge=0, le=2**62)]
 
@@ -200,8 +198,6 @@ def _live_parts(templates: Templates, view: View, context: Mapping[str, Any]) ->
 
 
 def _templates(config: Callable[[], Config]) -> Templates:
-    from coterie.web.pages.templating import Templates
-
     return Templates(config)
 
 
