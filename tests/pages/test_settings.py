@@ -34,7 +34,7 @@ def first_run(browser, tmp_path, monkeypatch):
             found(route="codex", title="Codex", used=False, problem="It is not signed in."),
         ]
 
-    monkeypatch.setattr(readiness, "coding_agents", installed)
+    monkeypatch.setattr("coterie.web.pages.setup.coding_agents", installed)
 
     @contextlib.asynccontextmanager
     async def opened(**environ):
@@ -104,7 +104,7 @@ async def test_ollama_is_found(first_run):
             TestServer(app) as ollama,
             first_run(OLLAMA_HOST=str(ollama.make_url(""))) as (team, page),
         ):
-            await press(page, "Use ollama/qwen3")
+            await press(page, "Use this: ollama/qwen3")
             await expect(page.get_by_role("textbox", name="Message")).to_be_visible()
             assert team.core.config.agents["lead"].model == "ollama/qwen3"
             assert len(fake.requests) == 1
