@@ -5,6 +5,7 @@ from types import ModuleType
 from typing import Any
 
 import httpx2
+from multidict import CIMultiDict
 
 from coterie.models.endpoints import Endpoint
 
@@ -61,10 +62,11 @@ def _reuse_request_head(client: Any, http: httpx2.AsyncClient, post: Any) -> Non
         # The transport counts the bytes, and the others only describe this machine to the vendor.
         if name == "content-length" or name.startswith("x-stainless"):
             del head.headers[name]
+    parts = vars(head) | {"headers": CIMultiDict(head.headers)}  # As the transport wants them.
 
     def build_request(options: Any, **retry: Any) -> httpx2.Request:
         request = object.__new__(httpx2.Request)
-        vars(request).update(vars(head), _content=options.content)
+        vars(request).update(parts, _content=options.content)
         return request
 
     client._build_request = build_request

@@ -5,6 +5,7 @@ import json
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from importlib import import_module
+from typing import cast
 
 import aiohttp
 import httpx2
@@ -85,7 +86,7 @@ class Remote:
             if kind.startswith("application/json"):
                 _read_whole(await response.aread(), reader)
             else:
-                await self._read_stream(response.aiter_bytes(), reader, silence)
+                await self._read_stream(_chunks(response), reader, silence)
             if not reader.complete:
                 raise Failure("the stream ended before the reply did")
             reader.finish()
@@ -109,6 +110,13 @@ class Remote:
                 silence.reschedule(loop.time() + self._endpoint.timeout)
         any(map(reader.take, lines.close()))
         return None
+
+
+def _chunks(response: httpx2.Response) -> AsyncIterator[bytes]:
+    """What is not compressed skips httpx's layers of decoding, which cost time on every chunk."""
+    if "content-encoding" in response.headers:
+        return response.aiter_bytes()
+    return aiter(cast(httpx2.AsyncByteStream, response.stream))
 
 
 def _read_whole(body: bytes, reader: Reader) -> None:

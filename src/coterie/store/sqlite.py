@@ -66,7 +66,7 @@ class SqliteDatabase:
             self._reader = self._connect()
         except _STORAGE_FAULTS as error:
             raise self._unavailable(error) from error
-        self._run = _runner(self._writer)
+        self._run, self._run_apart = _runner(self._writer), _runner(self._reader)
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="coterie-commit")
         self._queue: list[_Write] = []
         self._applied: list[_Write] = []
@@ -92,13 +92,14 @@ class SqliteDatabase:
 
     async def read[T](self, view: Callable[[Reader], T]) -> T:
         # Each commit empties the other connection's page cache, but not the writer's own.
-        in_use = self._busy or self._applied
-        return self._view(self._reader if in_use else self._writer, view)
+        if self._busy or self._applied:
+            return self._view(self._reader, self._run_apart, view)
+        return self._view(self._writer, self._run, view)
 
     async def scan[T](self, view: Callable[[Reader], T]) -> T:
         def on_own_connection() -> T:
             with contextlib.closing(self._connect()) as connection:
-                return self._view(connection, view)
+                return self._view(connection, _runner(connection), view)
 
         return await asyncio.to_thread(on_own_connection)
 
@@ -136,8 +137,7 @@ class SqliteDatabase:
             log.flush()
             os.fsync(log.fileno())
 
-    def _view[T](self, connection: apsw.Connection, view: Callable[[Reader], T]) -> T:
-        run = _runner(connection)
+    def _view[T](self, connection: apsw.Connection, run: Run, view: Callable[[Reader], T]) -> T:
         try:
             run("BEGIN", ())
             return view(Reader(run, "sqlite", self._clock.now()))
