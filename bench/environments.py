@@ -11,7 +11,7 @@ SERVER = ["starlette", "uvicorn[standard]"]
 PEERS = {
     "openai-agents": ["openai-agents==0.30.0", *SERVER],
     "deepagents": [
-        "deepagents==0.7.59",
+        "deepagents==0.7.61",
         "langchain-openai",
         "langgraph-checkpoint-sqlite",
         *SERVER,

@@ -7,7 +7,9 @@ from contextlib import closing
 from pathlib import Path
 
 import apsw
+import asyncpg
 import pytest
+from pgqueuer import AsyncpgDriver, Queries
 
 from bench.postgres import psql
 from coterie.actions.approvals import answer
@@ -16,7 +18,7 @@ from coterie.queries.search import search_messages
 from tests.engine.scripts import value
 from tests.support.clock import FakeClock
 from tests.support.scripts import obeying
-from tests.support.team import running
+from tests.support.team import eventually, running
 
 FORMATS = Path(__file__).with_name("formats")
 NUMBERS = sorted({dump.name[:4] for dump in FORMATS.iterdir()})
@@ -32,6 +34,14 @@ SHAPE = {
 
 def shape(team):
     return team.core.db.read(lambda db: db.rows(SHAPE[db.dialect]))
+
+
+async def queue_is_current(url):
+    connection = await asyncpg.connect(url)
+    try:
+        return not (await Queries(AsyncpgDriver(connection)).plan_upgrade()).statements
+    finally:
+        await connection.close()
 
 
 @pytest.mark.parametrize("number", NUMBERS)
@@ -65,3 +75,5 @@ async def test_an_old_database_finishes_its_waiting_task(
         assert (await team.settled(waiting)).outcome.text == "Teal"
         assert "herons" in team.fake.requests[-1].user_texts[0]
         assert (await team.ask("More")).status == "done"
+        if either_store == "postgres":  # A sweep would hide a queue that was left out of date.
+            await eventually(lambda: queue_is_current(url))
